@@ -1,0 +1,1 @@
+"""Typed structured output and tool calling: a complete, valid value or a typed error."""
