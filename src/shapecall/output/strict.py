@@ -1,0 +1,74 @@
+"""Put a JSON Schema in the form that a provider takes.
+
+What is sent may allow more than the shape does, because every answer is validated against the
+original. It never allows less, but for keys that the shape does not declare. A shape that a
+strict subset cannot hold on those terms is sent as it is, and not as strict.
+"""
+
+from shapecall.output import refs
+from shapecall.output.form import Dialect, Form
+from shapecall.output.refs import Schema
+from shapecall.output.strict_merge import InexpressibleError
+from shapecall.output.strict_rewrite import Rewriter, as_json
+from shapecall.output.strict_subsets import SUBSETS, Subset
+
+_WRAPPER = "value"
+# Both vendors refuse these at the root of a tool's parameters, even when not strict.
+_NOT_AT_ROOT = frozenset({"anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref"})
+
+
+def form_of(schema: Schema, dialect: Dialect) -> Form:
+    if dialect == "loose":
+        return _loose(schema)
+    try:
+        return _translated(schema, SUBSETS[dialect])
+    except (InexpressibleError, RecursionError):
+        form = _loose(schema)
+    if dialect != "grammar":
+        return form
+    # A grammar server fails on what it cannot compile, so ask it for no more than JSON.
+    description = f"Must satisfy this JSON Schema: {as_json(form.schema)}"
+    open_object = {"type": "object", "additionalProperties": True, "description": description}
+    return Form(open_object, wrapper=form.wrapper)
+
+
+def _translated(schema: Schema, subset: Subset) -> Form:
+    rewriter = Rewriter(refs.localised(schema), subset)
+    body, definitions = rewriter.run()
+    wrapper = None if body.get("type") == "object" and "enum" not in body else _WRAPPER
+    sent = _wrap(body) if wrapper else body
+    if definitions:
+        sent["$defs"] = definitions
+    if not subset.within_limits(sent):
+        raise InexpressibleError
+    return Form(sent, subset.strict, wrapper, rewriter.null_is_absent)
+
+
+def _loose(schema: Schema) -> Form:
+    if _is_object(schema):
+        return Form({**refs.copy(schema), "type": "object"})
+    if "$ref" in schema and _is_object(inlined := refs.inline_refs(schema)):
+        return Form({**inlined, "type": "object"})
+    body = refs.localised(schema)
+    hoisted = [key for key in ("$schema", *refs.DEFINITIONS) if key in body]
+    stay = tuple(f"#/{key}/" for key in hoisted)
+    for node, _ in refs.walk(body):
+        ref = node.get("$ref")
+        if isinstance(ref, str) and ref.startswith("#") and not ref.startswith(stay):
+            node["$ref"] = f"#/properties/{_WRAPPER}{ref[1:]}"
+    top = {key: body.pop(key) for key in hoisted}
+    return Form({**_wrap(body), **top}, wrapper=_WRAPPER)
+
+
+def _is_object(schema: Schema) -> bool:
+    kind = schema.get("type", "object" if "properties" in schema else None)
+    return kind in ("object", ["object"]) and not _NOT_AT_ROOT & schema.keys()
+
+
+def _wrap(body: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": {_WRAPPER: body},
+        "required": [_WRAPPER],
+        "additionalProperties": False,
+    }
