@@ -46,15 +46,24 @@ def serve(name: str) -> LocalServer:
         return _running[name].server
 
 
+def _sizes(tiny: bool) -> dict[str, Any]:
+    cores = machine.cores()
+    return {
+        "prompt_threads": cores,
+        # The tiny model's steps are too short to share: more threads mostly wait for each other.
+        "reply_threads": min(4, max(1, cores // 2)) if tiny else cores,
+        "context_size": 8192 if tiny else 16384,
+        "reply_limit": 512 if tiny else 4096,
+    }
+
+
 class _Child:
     def __init__(self, name: str) -> None:
         api_key = secrets.token_hex(24)
-        settings = {
-            "path": str(weights.locate(name)),
+        path = str(weights.locate(name))
+        settings = _sizes(tiny=name == "tiny") | {
+            "path": path,
             "api_key": api_key,
-            "threads": machine.threads(),
-            "context_size": 8192 if name == "tiny" else 16384,
-            "reply_limit": 512 if name == "tiny" else 4096,
             "import_path": [str(entry) for entry in sys.path],
         }
         self._parent = os.getpid()
@@ -63,8 +72,7 @@ class _Child:
                 self._spawn(log)
                 self.server = LocalServer(api_key=api_key, **self._handshake(settings, log))
         except OSError as error:
-            model = one_line(settings["path"], 200)  # type: ignore[arg-type]
-            raise ProviderError(f"Could not start the model {model}: {error}") from None
+            raise ProviderError(f"Could not start {one_line(path, 200)}: {error}") from None
 
     def _spawn(self, log: IO[bytes]) -> None:
         self._process = subprocess.Popen(

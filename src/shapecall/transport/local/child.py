@@ -45,11 +45,12 @@ def _start(settings: dict[str, Any]) -> Any:
     params.n_parallel = 1
     params.cache_ram_mib = 512
     params.sampling.temp = 0.0
+    # Greedy thinking tends to loop, and on a CPU it takes minutes before the answer begins.
     params.enable_reasoning = 0
     params.default_template_kwargs = {"enable_thinking": "false"}
-    for cpu in (params.cpuparams, params.cpuparams_batch):
-        cpu.n_threads = settings["threads"]
-        cpu.poll = settings.get("poll", 0)
+    params.cpuparams.n_threads = settings["reply_threads"]
+    params.cpuparams_batch.n_threads = settings["prompt_threads"]
+    params.cpuparams.poll = params.cpuparams_batch.poll = 0
     return xllamacpp.Server(params)
 
 
