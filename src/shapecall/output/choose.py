@@ -1,0 +1,252 @@
+"""Deciding which value in a reply is the answer.
+
+There is an answer only when everything that could be meant as one says the same. Validity plays
+no part: a valid draft never wins over a broken or cut-off correction. So the user's validators
+run once, on the value chosen here.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from shapecall.output import prose
+from shapecall.output.envelope import is_echo, peel, reports_failure, shares_a_key
+from shapecall.output.guide import Place, folded
+from shapecall.output.problems import Invalid, shown
+from shapecall.output.quoted import Unreadable
+from shapecall.output.reader import read_whole, unfenced
+from shapecall.output.scan import Piece, scan
+from shapecall.output.values import same
+
+MAX_LAYERS = 4
+ECHO = "the reply is the schema itself; give the values that it describes"
+
+_MARKUP = re.compile(r"(?:\s*+<[^<>\n]{1,40}+>(?:assistant\b)?)*+")
+_FENCED = re.compile(r"^```\w*+\r?\n([^\n`]{1,1000}+)\n```", re.M)
+_FOLLOWS_KEY = re.compile(r"""(?:\A|[,{\n])\s*+["'][^"'\n]++["']\s*+:\s*+\Z""")
+_PRECEDES_MORE = re.compile(
+    r"""[\s,}\]]*+["'][^"'\n]{1,100}+["']\s*+:|[}\]]*+\s*+,\s*+(?:["'\d-]|\w++\s*+:\s*+["'\d\[{])"""
+)
+_BLANK_VALUE = r"""["']?(?:\.\.\.|…|<[^<>]{1,60}+>)["']?|(?:str|string|int|integer|number|float|bool|boolean)\b"""
+_TEMPLATE = re.compile(
+    rf"""[\[{{\s]*+(?:(?:["']?[\w ]++["']?\s*+:\s*+\[?)?(?:{_BLANK_VALUE})[\s,}}\]]*+)++"""
+)
+_WORD = re.compile(r"[\w$-]++")
+
+
+@dataclass(slots=True)
+class Chooser:
+    """Finds the answer for one shape."""
+
+    place: Place
+    schema: dict[str, Any]
+    wrapper: str | None
+    settle: Callable[[Any], Any]
+    """Gives a value unwrapped and mended, so that two spellings of one answer compare equal."""
+
+    def choose(self, text: str) -> tuple[Any, list[str]]:
+        """The answer and the repairs that it took to read it."""
+        if found := self._bare(text):
+            return found
+        layout = scan(text)
+        repairs = ["skipped the reasoning"] if layout.start else []
+        text_after = text[layout.start :]
+        found = self._bare(text_after) if layout.start else None
+        if not found and layout.pieces:
+            found = self._among(layout.pieces, text, layout.start)
+        found = found or self._fenced_scalar(text_after)
+        if not found:
+            reason = "the reply holds no JSON answer" if text.strip() else "the reply is empty"
+            raise Invalid(reason, attempted=False)
+        return found[0], repairs + found[1]
+
+    def _bare(self, text: str) -> tuple[Any, list[str]] | None:
+        """Read a text that is one scalar, with at most fences and tags around it."""
+        body = text[_MARKUP.match(text).end() :].strip()  # type: ignore[union-attr]
+        if re.search(r"think|thought|reason|analysis", text[: len(text) - len(body)], re.I):
+            return None
+        body = unfenced(re.sub(r"\s?<(?:/\w{1,20}|\|\w{1,20}\|)>\Z", "", body))
+        for mark in ("**", "`"):
+            if body.startswith(mark) and body.endswith(mark):
+                body = body[len(mark) : -len(mark)]
+        if not body or body[0] in "{[":
+            return None
+        repairs = ["removed the markup around the answer"] if body != text.strip() else []
+        for word in (body, body.removesuffix(".")):
+            if word in self.place.words or folded(word) in self.place.folded_words:
+                return word, [*repairs, "quoted a bare word"]
+        try:
+            value, mended = read_whole(body)
+        except Unreadable:
+            formatted = any(option.formatted for option in self.place.taking[str])
+            if formatted and len(body.split()) == 1 and body[0].isalnum():
+                return body, [*repairs, "quoted a bare word"]
+            return None
+        return value, repairs + mended
+
+    def _fenced_scalar(self, text: str) -> tuple[Any, list[str]] | None:
+        fence = _FENCED.search(text)
+        if (
+            not fence
+            or text.count("```") != 2
+            or self.place.taking[dict]
+            or self.place.taking[list]
+        ):
+            return None
+        before, after = text[: fence.start()], text[fence.end() :]
+        found = self._bare(fence[1])
+        if not found or prose.takes_back(after):
+            return None
+        if prose.is_example(before, alone=False, declined=prose.declines(before + after)):
+            return None
+        return found[0], ["removed the text around the answer", *found[1]]
+
+    def _among(self, pieces: list[Piece], text: str, start: int) -> tuple[Any, list[str]] | None:
+        ends = [start, *(piece.end for piece in pieces)]
+        before = {p.start: text[end : p.start] for p, end in zip(pieces, ends, strict=False)}
+        pieces = self._with_lines_joined(pieces, text)
+        rivals = [p for p in pieces if self._may_be_answer(p, text, before[p.start])]
+        if any(piece.alone and not piece.error for piece in rivals):
+            rivals = [p for p in rivals if not p.in_code and not _is_aside(p, before[p.start])]
+        if not rivals:
+            return self._nearest_miss(pieces)
+        for piece in rivals:
+            if piece.error:
+                raise Invalid(piece.error)
+            if _is_fragment(piece, text, before[piece.start]):
+                raise Invalid("not valid JSON: the reply holds only part of a larger value")
+        self._check_agreement(rivals)
+        after = text[rivals[-1].end :]
+        declined = prose.declines(" ".join([*before.values(), text[ends[-1] :]]))
+        if all(
+            _is_aside(piece, before[piece.start])
+            or prose.is_example(before[piece.start], alone=piece.alone, declined=declined)
+            for piece in rivals
+        ):
+            raise Invalid("the reply mentions JSON but does not give it as the answer", False)
+        if prose.takes_back(after):
+            raise Invalid("the text after the JSON takes it back or is cut off; give one answer")
+        first = rivals[0]
+        repairs = list(first.repairs)
+        if len(rivals) > 1:
+            repairs.append("dropped a repeat of the same answer")
+        elif around := (text[start : first.start] + after).strip():
+            is_fence = not unfenced(around).strip("`~") or around.strip("`~ \r\n").lower() == "json"
+            what = "code fence" if is_fence and around != "\ufeff" else "text"
+            repairs.insert(0, f"removed the {what} around the JSON")
+        return first.value, repairs
+
+    def _check_agreement(self, rivals: list[Piece]) -> None:
+        first = rivals[0].value
+        others = [piece.value for piece in rivals[1:] if not same(piece.value, first)]
+        settled = self.settle(first) if others else None
+        for other in others:
+            if not same(self.settle(other), settled):
+                both = f"{shown(first)} and {shown(other)}"
+                raise Invalid(f"the reply holds different answers, {both}; give exactly one")
+
+    def _nearest_miss(self, pieces: list[Piece]) -> tuple[Any, list[str]] | None:
+        """With nothing like an answer, a lone value is passed on to learn what is wrong with it."""
+        alone = [piece for piece in pieces if piece.alone]
+        if len(pieces) == 1 and alone:
+            if alone[0].error:
+                raise Invalid(alone[0].error)
+            raise Mismatch(alone[0].value)
+        if alone:
+            raise Invalid("none of the JSON in the reply has the shape that was asked for")
+        return None
+
+    def _may_be_answer(self, piece: Piece, text: str, before: str) -> bool:
+        source = text[piece.start : piece.end]
+        if piece.unclosed:
+            return True
+        if _TEMPLATE.fullmatch(source) and (piece.error or not piece.alone):
+            return False
+        if not piece.alone and source[0] == "[" and "{" not in source and prose.cites(before):
+            return not _is_numbers(piece.value) and not piece.in_code and self._is_like(piece.value)
+        if not piece.error:
+            if is_echo(piece.value, self.place, self.schema):
+                return False
+            if piece.value in ({}, []) and not piece.alone and not prose.introduces(before):
+                return False
+            if self._is_like(piece.value) or reports_failure(piece.value, self.place):
+                return True
+            if source[0] == "[" and piece.alone and self.place.taking[list]:
+                return True
+        # What is broken or oddly wrapped may still hold another answer.
+        places = [self.place, *(option.items for option in self.place.taking[list])]
+        if "{" in source and any(place.taking[dict] for place in places):
+            keys = frozenset().union(*(place.folded_keys for place in places))
+            return not keys or not keys.isdisjoint(map(folded, set(_WORD.findall(source))))
+        is_nested = piece.error or source[0] == "{"
+        holds_scalars = any(not option.items.keys for option in self.place.taking[list])
+        return bool(is_nested and "[" in source and holds_scalars)
+
+    def _is_like(self, value: Any) -> bool:
+        for _ in range(MAX_LAYERS):
+            if _resembles(value, self.place):
+                return True
+            if isinstance(value, dict) and self.wrapper in value:
+                return True
+            if not (layer := peel(value, self.place)):
+                break
+            value = layer[0]
+        return False
+
+    def _with_lines_joined(self, pieces: list[Piece], text: str) -> list[Piece]:
+        """Where a list is wanted, objects with nothing between them are its elements."""
+        lists = self.place.taking[list]
+        if len(pieces) < 2 or len(lists) != 1 or self.place.taking[dict]:
+            return pieces
+        values = [piece.value for piece in pieces]
+        if (
+            all(type(value) is dict and _resembles(value, lists[0].items) for value in values)
+            and all(text[a.end : b.start].strip() in ("", ",") for a, b in pairwise(pieces))
+            and not all(same(value, values[0]) for value in values)
+            and not any(self._is_like(value) for value in values)
+            and not text[pieces[-1].end :].lstrip().startswith("]")
+        ):
+            repairs = {repair: None for piece in pieces for repair in piece.repairs}
+            notes = ("joined JSON Lines into a list", *repairs)
+            return [Piece(pieces[0].start, pieces[-1].end, values, notes, alone=True)]
+        return pieces
+
+
+class Mismatch(Invalid):
+    """The reply's only value is nothing like the shape."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(f"the JSON does not have the shape that was asked for: {shown(value)}")
+        self.value = value
+
+
+def _resembles(value: Any, place: Place) -> bool:
+    if type(value) is dict:
+        options = place.taking[dict]
+        takes_any_key = any(option.is_map or not option.fields for option in options)
+        return bool(options) and (takes_any_key or not value or shares_a_key(value, place))
+    if type(value) is list:
+        return any(
+            not value or option.prefix or any(_resembles(item, option.items) for item in value[:20])
+            for option in place.taking[list]
+        )
+    is_scalar_place = any(option.types - {dict, list, type(None)} for option in place.options)
+    return bool(place.taking[type(value)]) or (type(value) is not int and is_scalar_place)
+
+
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, list) and all(type(item) is int for item in value)
+
+
+def _is_aside(piece: Piece, before: str) -> bool:
+    """Whether this is something like [2] in the middle of a sentence."""
+    return not piece.alone and _is_numbers(piece.value) and not prose.introduces(before)
+
+
+def _is_fragment(piece: Piece, text: str, before: str) -> bool:
+    if _FOLLOWS_KEY.search(before[-120:]) or _PRECEDES_MORE.match(text, piece.end):
+        return True
+    after = text[piece.end : piece.end + 40].lstrip()
+    return before.rstrip().endswith((",", "[")) and after.startswith(("]", ","))

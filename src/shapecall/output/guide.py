@@ -1,0 +1,196 @@
+"""What a schema expects at each place, in a form that is quick to walk.
+
+A guide may admit more than its schema but never less, so a value that it does not admit is
+certainly wrong as it stands. Judging values is left to the validator. Places are worked out when
+first visited, which is what makes recursive schemas finite.
+"""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+Schema = dict[str, Any]
+
+_TYPES: dict[str, set[type]] = {
+    "null": {type(None)},
+    "boolean": {bool},
+    "integer": {int},
+    "number": {int, Decimal},
+    "string": {str},
+    "array": {list},
+    "object": {dict},
+}
+_EVERY_TYPE = frozenset(kind for kinds in _TYPES.values() for kind in kinds)
+_MAX_COMBINATIONS = 256
+
+
+def folded(name: str) -> str:
+    """A key or choice without its letter case and the separators between its words."""
+    return re.sub(r"(?<=[^\W\d_])[ _-](?=[^\W_])", "", name.strip().casefold())
+
+
+def by_folded(names: Iterable[str]) -> dict[str, str]:
+    """Names by their folded form, leaving out those that folding confuses."""
+    groups: dict[str, set[str]] = {}
+    for name in names:
+        groups.setdefault(folded(name), set()).add(name)
+    return {fold: group.pop() for fold, group in groups.items() if len(group) == 1}
+
+
+class Guide:
+    """The places of one schema. `root` is the first."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._places: dict[tuple[int, ...], Place] = {}
+        self.root = self.place([schema])
+
+    def place(self, schemas: Iterable[Any]) -> "Place":
+        """The place where all of `schemas` apply."""
+        parts = {id(schema): schema for schema in schemas if isinstance(schema, dict)}
+        return self._places.setdefault(tuple(parts), Place(self, list(parts.values())))
+
+    def alternatives(self, schemas: list[Any], seen: frozenset[int]) -> list[list[Schema]]:
+        """Multiply out references, allOf and unions: one of the lists given must hold in full."""
+        result: list[list[Schema]] = [[]]
+        for schema in schemas:
+            if not isinstance(schema, dict) or id(schema) in seen:
+                continue
+            inside = seen | {id(schema)}
+            if isinstance(schema.get("$ref"), str):
+                # Older drafts ignore whatever stands beside a reference.
+                factors = [self.alternatives([self._target(schema["$ref"])], inside)]
+            else:
+                factors = [[[schema]], self.alternatives(schema.get("allOf", []), inside)]
+                for union in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
+                    factors.append([x for one in union for x in self.alternatives([one], inside)])
+            for factor in factors:
+                if len(result) == 1 or len(result) * len(factor) <= _MAX_COMBINATIONS:
+                    result = [left + right for left in result for right in factor]
+        return result
+
+    def _target(self, reference: str) -> Any:
+        if reference != "#" and not reference.startswith("#/"):
+            return None
+        target: Any = self._schema
+        for step in unquote(reference).split("/")[1:]:
+            if isinstance(target, list):
+                target = {str(index): item for index, item in enumerate(target)}
+            if not isinstance(target, dict):
+                return None
+            target = target.get(step.replace("~1", "/").replace("~0", "~"))
+        return target
+
+
+class Place:
+    """Where a value goes. It must suit one of the `options`."""
+
+    def __init__(self, guide: Guide, schemas: list[Schema]) -> None:
+        self._guide = guide
+        self._schemas = schemas
+
+    @cached_property
+    def options(self) -> list["Option"]:
+        alternatives = self._guide.alternatives(self._schemas, frozenset())
+        return [Option(self._guide, parts) for parts in alternatives]
+
+    @cached_property
+    def taking(self) -> dict[type, list["Option"]]:
+        """The options that take each type of value."""
+        return {kind: [o for o in self.options if kind in o.types] for kind in _EVERY_TYPE}
+
+    @cached_property
+    def plain(self) -> frozenset[type]:
+        """The types of value that need no closer look here."""
+        kinds = {kind for o in self.options if o.choices is None for kind in o.types}
+        kinds -= {dict, list}
+        if any(option.kind == "time" for option in self.options):
+            kinds.discard(str)
+        if any(option.kind == "decimal" for option in self.options):
+            kinds.discard(Decimal)
+        if any(option.kind == "float" for option in self.options):
+            kinds.discard(int)
+        return frozenset(kinds)
+
+    @cached_property
+    def choices(self) -> list[Any]:
+        return [choice for option in self.options for choice in option.choices or ()]
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(choice for choice in self.choices if isinstance(choice, str))
+
+    @cached_property
+    def folded_words(self) -> dict[str, str]:
+        return by_folded(self.words)
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        """Every field name that an object here may have."""
+        return frozenset(key for option in self.taking[dict] for key in option.fields)
+
+    @cached_property
+    def folded_keys(self) -> frozenset[str]:
+        return frozenset(map(folded, self.keys))
+
+
+class Option:
+    """One alternative at a place. The `x-` keywords come from `outline`."""
+
+    def __init__(self, guide: Guide, parts: list[Schema]) -> None:
+        self._guide = guide
+        self._parts = parts
+        self.types = _EVERY_TYPE
+        for names in self._all("type", str | list):
+            names = [names] if isinstance(names, str) else names
+            self.types &= {kind for name in names for kind in _TYPES.get(name, _EVERY_TYPE)}
+        listed = [[part["const"]] for part in parts if "const" in part] + self._all("enum", list)
+        self.choices: list[Any] | None = listed[0] if listed else None
+        if self.choices is not None:
+            kinds = {Decimal if type(choice) is float else type(choice) for choice in self.choices}
+            self.types &= kinds | {int} if Decimal in kinds else kinds
+        self.kind: str | None = next(iter(self._all("x-shapecall-kind", str)), None)
+        self.converted = bool(self._all("x-shapecall-converted", bool))
+        self.drops_extras = bool(self._all("x-shapecall-drops-extras", bool))
+        self.synonyms: list[list[str]] = next(iter(self._all("x-shapecall-synonyms", list)), [])
+        self.formatted = bool(self.kind or self._all("format", str))
+        self.required = frozenset(key for keys in self._all("required", list) for key in keys)
+        self.patterned = any(self._all("patternProperties", dict))
+        self.closed = False in self._all("additionalProperties", bool) and not self.patterned
+        self.is_map = self.patterned or any(self._all("additionalProperties", dict))
+
+    def _all(self, keyword: str, kind: Any) -> list[Any]:
+        return [part[keyword] for part in self._parts if isinstance(part.get(keyword), kind)]
+
+    @cached_property
+    def fields(self) -> dict[str, Place]:
+        tables = self._all("properties", dict)
+        names = [name for table in tables for name in table] + sorted(self.required)
+        return {name: self._guide.place(table.get(name) for table in tables) for name in names}
+
+    @cached_property
+    def folded_fields(self) -> dict[str, str]:
+        return by_folded(self.fields)
+
+    @cached_property
+    def extras(self) -> Place:
+        """The place of values whose key is not a field."""
+        return self._guide.place([] if self.patterned else self._all("additionalProperties", dict))
+
+    @cached_property
+    def map_keys(self) -> Place | None:
+        schemas = self._all("x-shapecall-keys", dict)
+        return self._guide.place(schemas) if schemas else None
+
+    @cached_property
+    def prefix(self) -> list[Place]:
+        """The places of a tuple's leading elements."""
+        tuples = self._all("prefixItems", list) + self._all("items", list)
+        return [self._guide.place([schema]) for schema in tuples[0]] if tuples else []
+
+    @cached_property
+    def items(self) -> Place:
+        return self._guide.place(self._all("items", dict))

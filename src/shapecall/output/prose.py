@@ -1,0 +1,80 @@
+"""What the words around a value say about it.
+
+These signs are English and approximate. They are used to refuse a value or to pass over a
+mention, never to prefer one answer to another. Each looks at a bounded stretch of text or runs
+in linear time.
+"""
+
+import re
+
+_EXAMPLE = re.compile(
+    r"\b(?:for (?:example|instance)|e\.g\.|such as|examples?(?![.\w])|hypothetical|template"
+    r"|placeholder|dummy|made[- ]up|fictional|illustrat\w+|(?:a|some) sample|sample (?:output|json)"
+    r"|(?:would|might|could|should|will) (?:\w+ )?(?:look|have)|something like|looks? like"
+    r"|(?:not|n't|never) (?:\w+ )?(?:return|output|use|answer|say)\b|(?:not|instead of)\W*+\Z)",
+    re.I,
+)
+_CONDITIONAL = re.compile(
+    r"\b(?:would|if|format|form|like|schema|structure|shape|expected|usually|typical\w*|guess"
+    r"|default|input|you (?:sent|gave|provided))\b",
+    re.I,
+)
+_DECLINES = re.compile(
+    r"\b(?:can ?not|can['’]t|could(?: not|n['’]t)|unable|not able|won['’]t|will not|decline|refuse"
+    r"|impossible|not possible|(?:do not|don['’]t) (?:know|have|see)|not enough|insufficient"
+    r"|please (?:provide|send|share|paste|supply)|no (?:such|way|data|information))\b",
+    re.I,
+)
+_RETRACTS = re.compile(
+    r"(?:^|[.!?—] ?)[\W_]{0,8}+(?:but |oh,? )?(?:wait|actually|oops|hmm+|correction|corrected|no[,.]"
+    r"|sorry|hold on|on second thought|ignore|disregard|or\b(?! let)|alternatively)\b"
+    r"|\bscratch that|\bI meant|\bI made (?:a|an) (?:mistake|error)|\bmy mistake"
+    r"|\blet me (?:re(?!mind)|fix|correct|try again)"
+    r"|(?<!if )\b(?:that|this|the above|which)(?: is| was|['’]s| would be) "
+    r"(?:wrong|incorrect|not (?:right|correct|real)|misleading|invented|made up|a lie"
+    r"|(?:(?:just|only|merely) )?(?:an example|a (?:guess|placeholder|template|sample)))"
+    r"|\A\W*+(?:is|was|would be) (?:wrong|incorrect|misleading|(?:just |only )?an example)",
+    re.I | re.M,
+)
+_UNFINISHED = re.compile(r"(?::|\A[\s,]*+(?:\.\.\.|…)|\A\s*+,|(?:```|~~~)json\w?)\Z", re.I)
+_SENTENCE_END = re.compile(r"(?<!e\.g)[.!?]\s+(?=\w)|\n\s*\n(?=\w)")
+_INTRODUCES = re.compile(
+    r"(?:[:：=→]|\b(?:is|are|was|were|be|get|got|gives|returns?))[\s*`]*+\Z", re.I
+)
+_CITES = re.compile(
+    r"(?:\b(?:sources?|references?|refs?|citations?|see|per|cf|according to)[\s:.]*+|[\w)])\Z", re.I
+)
+_WINDOW = 300
+
+
+def lead_in(before: str) -> str:
+    """The sentence that leads up to a value."""
+    return _SENTENCE_END.split(before[-_WINDOW:])[-1]
+
+
+def introduces(before: str) -> bool:
+    """Whether the words present what follows, as in "the primes are"."""
+    return bool(_INTRODUCES.search(before[-40:]))
+
+
+def cites(before: str) -> bool:
+    """Whether a bracket after these words is a citation or a subscript."""
+    return bool(_CITES.search(before[-40:]))
+
+
+def declines(words: str) -> bool:
+    return bool(_DECLINES.search(words))
+
+
+def is_example(before: str, *, alone: bool, declined: bool) -> bool:
+    """Whether a value is shown rather than given. Beside a refusal, less doubt is enough."""
+    sentence = lead_in(before)
+    if _EXAMPLE.search(sentence):
+        return True
+    return declined and (not alone or bool(_CONDITIONAL.search(sentence)))
+
+
+def takes_back(after: str) -> bool:
+    """Whether the words after the last value withdraw it, or break off before the next."""
+    after = after.rstrip()
+    return bool(_RETRACTS.search(after) or _UNFINISHED.search(after))
