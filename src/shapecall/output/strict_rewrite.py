@@ -5,6 +5,7 @@ beside it. A keyword gets in only by being named here; a constraint that does no
 """
 
 import json
+import math
 from typing import Any
 
 from shapecall.output import refs
@@ -142,8 +143,11 @@ class Rewriter:
             result |= self._array(flat, unsent)
         elif kind not in _KINDS.values():
             raise InexpressibleError
-        for key, value in _constraints(flat, kind).items():
-            spelled = self._subset.spell(key, value)
+        constraints = _constraints(flat, kind)
+        # Given a range with nothing in it, llama.cpp allocates until it is killed.
+        sendable = not _is_empty_range(constraints, step=0 if kind == "number" else 1)
+        for key, value in constraints.items():
+            spelled = self._subset.spell(key, value) if sendable else {}
             result |= spelled
             if key not in spelled:
                 unsent[key] = value
@@ -252,6 +256,15 @@ def _constraints(flat: Schema, kind: str) -> Schema:
         elif isinstance(found.get(exclusive), bool):
             del found[exclusive]
     return {key: value for key, value in found.items() if (key, value) != ("uniqueItems", False)}
+
+
+def _is_empty_range(constraints: Schema, step: int) -> bool:
+    numbers = {key: value for key, value in constraints.items() if isinstance(value, int | float)}
+    lows = [numbers[key] for key in numbers if key.startswith("min")]
+    highs = [numbers[key] for key in numbers if key.startswith("max")]
+    lows.append(numbers.get("exclusiveMinimum", -math.inf) + step)
+    highs.append(numbers.get("exclusiveMaximum", math.inf) - step)
+    return max(lows) > min(highs)
 
 
 def _any_of(options: list[Schema]) -> Schema:

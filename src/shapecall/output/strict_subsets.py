@@ -1,5 +1,6 @@
 """What each kind of server accepts of JSON Schema, as data for the one rewriter."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -79,8 +80,7 @@ def _anthropic(key: str, value: Any) -> Schema:
 def _repeats(pattern: str) -> int:
     """How far the counted repeats of a pattern can unroll."""
     counts = [int((most or least or "1")[:9]) for least, most in _REPEAT.findall(pattern)]
-    largest = max(counts, default=1)
-    return largest * largest if "){" in pattern and len(counts) > 1 else largest
+    return math.prod(counts) if "){" in pattern else max(counts, default=1)
 
 
 def _anthropic_limits(root: Schema) -> bool:

@@ -18,20 +18,20 @@ def main() -> None:
     # llama.cpp prints to standard output too; only the answer may reach the parent there.
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
+    watcher.start()
     server = _start(settings)
     address = server.listening_address
     print(json.dumps(_describe(address, settings["api_key"])), file=answer, flush=True)
     # Errors were wanted only to explain a failed start. Later ones can quote a prompt.
     for descriptor in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    _exit_with_parent()
+    watcher.join()
 
 
 def _start(settings: dict[str, Any]) -> Any:
     import xllamacpp  # type: ignore[import-untyped]
 
-    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
-    watcher.start()
     params = xllamacpp.CommonParams()
     params.model.path = settings["path"]
     params.hostnames = ["127.0.0.1"]
@@ -42,6 +42,7 @@ def _start(settings: dict[str, Any]) -> Any:
     params.warmup = False
     params.n_ctx = settings["context_size"]
     params.n_predict = settings["reply_limit"]
+    # Requests queue for one slot, so each has the whole context and none sways another's result.
     params.n_parallel = 1
     params.cache_ram_mib = 512
     params.sampling.temp = 0.0
