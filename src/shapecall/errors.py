@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from shapecall.messages import Message, Usage
+from shapecall.usage import Usage
+
+if TYPE_CHECKING:
+    from shapecall.messages import Message
 
 
 class ShapecallError(Exception):

@@ -1,19 +1,82 @@
 """The frozen values that a conversation is made of, the same on every provider."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from shapecall.errors import UsageError
+from shapecall.files import PDF, Image
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+FORMAT_VERSION = 1
+
+Part = str | Image | PDF
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
-    input_tokens: int = 0
-    output_tokens: int = 0
+class ToolCall:
+    """A model's request to run a tool."""
 
-    @property
-    def total_tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    """As plain JSON values; empty if they could not be read."""
+    raw: str = field(default="", repr=False, compare=False)
+    """As the model wrote them. This is what gets decoded, so that numbers stay exact."""
+
+
+@dataclass(frozen=True, slots=True)
+class Native:
+    """A provider's own parts of a turn (reasoning, signatures), replayed only to that provider."""
+
+    origin: str
+    data: Any = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    role: str
-    content: str = ""
+    """One entry of a history. A `tool` message is the result of the call named by `call_id`."""
+
+    role: Literal["user", "assistant", "tool"]
+    content: str | tuple[Part, ...] = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    is_error: bool = False
+    native: Native | None = None
+
+    @property
+    def text(self) -> str:
+        """The content without its images and PDFs."""
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(part for part in self.content if isinstance(part, str))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The stored form: ready for `json.dumps`, and accepted in `history` as it is."""
+        fields = {name: value for name, value in asdict(self).items() if value}
+        return {"version": FORMAT_VERSION, **fields}
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> "Message":
+        from pydantic import ValidationError
+
+        fields = dict(data)
+        if (version := fields.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise UsageError(f"This message has format {version!r}; upgrade Shapecall to read it.")
+        if unknown := fields.keys() - Message.__dataclass_fields__.keys():
+            raise UsageError(f"Not a Shapecall message: it has {', '.join(sorted(unknown))}.")
+        try:
+            return _adapter().validate_python(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise UsageError(f"Bad message: {first['loc'][0]}: {first['msg']}.") from None
+
+
+@cache
+def _adapter() -> "TypeAdapter[Message]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Message)

@@ -1,0 +1,1 @@
+"""The one loop behind `run`, `extract` and `stream`, sync and async. It does no I/O."""

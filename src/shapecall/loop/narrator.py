@@ -1,0 +1,101 @@
+"""Turns replies into a stream's events.
+
+Since the last `Retry`, the text deltas add up to what the model wrote (reasoning aside), and by
+the time of the `Result` the items are exactly the answer's elements, however it was written.
+"""
+
+
+from pydantic_core import from_json
+
+from shapecall.events import Item, Partial, Progress, Retry, TextDelta
+from shapecall.loop.plan import Plan
+from shapecall.loop.prompted import ANSWER
+from shapecall.loop.thinking import ThinkFilter
+from shapecall.output.form import Form
+from shapecall.output.partial import PartialReader
+from shapecall.output.problems import Invalid
+from shapecall.output.shape import Decoded, Shape
+from shapecall.wires.base import Fold, Reply
+
+
+class Narrator:
+    def __init__(self, shape: Shape | None) -> None:
+        self._shape = shape
+
+    def begin(self, plan: Plan) -> None:
+        self._plan = plan
+        self._filter = ThinkFilter()
+        self._text_pieces = self._argument_pieces = self._text_length = 0
+        self._has_spoken = self._has_shown = self._items_stopped = False
+        self._items: list[str] = []
+        form = plan.form or Form({})
+        self._item_form = Form({}, null_is_absent=form.null_is_absent)
+        path = (plan.choice.wrapper, ANSWER) if plan.choice else (form.wrapper,)
+        self._reader = PartialReader(tuple(filter(None, path)), must_nest=bool(plan.choice))
+
+    def progress(self, fold: Fold) -> list[Progress]:
+        written = "".join(fold.text[self._text_pieces :])
+        self._text_pieces = len(fold.text)
+        self._text_length += len(written)
+        text = self._filter.feed(written)
+        events = [] if self._plan.choice else self._say(text)
+        if answer_tool := self._plan.answer_tool:
+            pieces = next((call.pieces for call in fold.calls if call.name == answer_tool), [])
+            text, self._argument_pieces = "".join(pieces[self._argument_pieces :]), len(pieces)
+        if self._shape and text and self._reader.feed(text):
+            self._has_shown = True
+            events.append(Partial(build=self._reader.snapshot()))
+            events += self._new_items(self._reader.take_elements())
+        return events
+
+    def replied(self, reply: Reply, answer: str) -> list[Progress]:
+        """The text that has not been streamed: all of it, if the reply came in one piece."""
+        if self._plan.choice:
+            return self._say(answer)
+        return self._say(self._filter.feed(reply.text[self._text_length :]) + self._filter.finish())
+
+    def start_over(self, reason: str) -> list[Progress]:
+        events: list[Progress] = [Retry(reason)] if self._has_spoken or self._has_shown else []
+        self.begin(self._plan)
+        return events
+
+    def not_the_answer(self) -> list[Progress]:
+        return [Retry("the model went on to call tools")] if self._has_shown else []
+
+    def accepted(self, decoded: Decoded) -> list[Progress]:
+        """Whatever is missing where the decoder read the reply otherwise than the stream did."""
+        if not self._shape:
+            return []
+        value = from_json(decoded.json)
+        if self._reader.is_done and not self._items_stopped and self._reader.snapshot()() == value:
+            return []
+        events: list[Progress] = []
+        reader = PartialReader(())
+        reader.feed(decoded.json)
+        elements = reader.take_elements()
+        if [from_json(item) for item in self._items] != [*map(from_json, elements)][
+            : len(self._items)
+        ]:
+            events.append(Retry("the answer turned out to be another part of the reply"))
+            self._items.clear()
+        self._items_stopped = False
+        return [*events, Partial(value), *self._new_items(elements[len(self._items) :])]
+
+    def _say(self, text: str) -> list[Progress]:
+        self._has_spoken |= bool(text)
+        return [TextDelta(text)] if text else []
+
+    def _new_items(self, elements: list[str]) -> list[Progress]:
+        events: list[Progress] = []
+        if elements and self._shape and (item := self._shape.item):
+            for element in elements:
+                if self._items_stopped:
+                    break
+                try:
+                    decoded = item.decode(element, self._item_form)
+                except Invalid:  # the whole answer is judged at its end
+                    self._items_stopped = True
+                else:
+                    events.append(Item(len(self._items), decoded.value))
+                    self._items.append(decoded.json)
+        return events

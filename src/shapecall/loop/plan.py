@@ -1,0 +1,167 @@
+"""Decides how a task is put to a server. A plan is made once and serves every like request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from shapecall import jsontext
+from shapecall.loop import prompted
+from shapecall.loop.target import Target
+from shapecall.output.form import Dialect, Form
+from shapecall.output.refs import inline_refs
+from shapecall.output.shape import Shape
+from shapecall.output.strict import form_of
+from shapecall.tools import ToolSpec
+from shapecall.wires.base import Ask, Json, Offer
+from shapecall.wires.providers import Mode, Provider
+
+_KEPT_PLANS = 256
+_ANSWER_IN_TEXT = "Reply with only a JSON value that fits this JSON Schema:"
+_ANSWER_AFTER_TOOLS = (
+    "Use the tools if you need them. Then give your final answer as only a JSON value that fits"
+    " this JSON Schema:"
+)
+_ANSWER_BY_TOOL = "Give your final answer by calling {name}."
+
+
+class Task(NamedTuple):
+    shape: Shape | None
+    """None for plain text."""
+    tools: tuple[ToolSpec, ...]
+    instructions: str
+    stream: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    ask: Ask
+    opening: bytes
+    """The request's bytes, up to where the conversation goes."""
+    mode: Mode
+    form: Form | None = None
+    """How the answer's shape was put."""
+    answer_tool: str | None = None
+    choice: Form | None = None
+    """How "call one of these, or answer" was put, to a model without native tool calling."""
+    holds_format: bool = False
+    """The format is held back, since on this server it would stop the tools being called."""
+
+
+def plan_for(target: Target, task: Task) -> Plan:
+    provider = target.provider
+    mode = target.mode_for(subject_of(task, provider))
+    key = (task, mode, provider)
+    if (plan := target.plans.get(key)) is None:
+        if len(target.plans) >= _KEPT_PLANS:
+            target.plans.clear()
+        plan = target.plans[key] = _Planner(target, provider, task, mode).plan()
+    return plan
+
+
+def subject_of(task: Task, provider: Provider) -> object:
+    """What the schema that is sent was made from."""
+    return task.shape if provider.calls_tools or not task.tools else (task.shape, task.tools)
+
+
+@dataclass
+class _Planner:
+    target: Target
+    provider: Provider
+    task: Task
+    mode: Mode
+
+    def plan(self) -> Plan:
+        shape, specs = self.task.shape, self.task.tools
+        if specs and not self.provider.calls_tools:
+            return self._with_tools_in_prompt()
+        tools = [_offer(spec) for spec in specs]
+        if shape is None:
+            return self._finish("", tools)
+        if self.mode == "tool":
+            return self._with_answer_tool(shape, tools)
+
+        holds = bool(tools) and self.mode != "prompt" and not self.provider.format_with_tools
+        form, format = self._format(shape, "prompt" if holds else self.mode)
+        prompt = ""
+        if not (isinstance(format, Offer) and self.provider.shows_schema):
+            prompt = f"{_ANSWER_AFTER_TOOLS if tools else _ANSWER_IN_TEXT}\n{_text_of(form)}"
+        return self._finish(prompt, tools, format, form=form, holds_format=holds)
+
+    def _with_answer_tool(self, shape: Shape, tools: list[Offer]) -> Plan:
+        name = shape.name
+        while any(tool.name == name for tool in tools):
+            name = f"final_{name}"[:64]
+        dialect = self.provider.dialect
+        form = _form(shape, "loose" if dialect == "anthropic" else dialect)
+        answer = Offer(name, inline_refs(form.schema), "Give the final answer.", form.strict)
+        prompt = _ANSWER_BY_TOOL.format(name=name)
+        if not self.provider.shows_schema:
+            prompt += f" Its arguments are JSON that fits this JSON Schema:\n{_text_of(form)}"
+        return self._finish(prompt, [*tools, answer], form=form, answer_tool=name)
+
+    def _with_tools_in_prompt(self) -> Plan:
+        shape, specs = self.task.shape, self.task.tools
+        form, format = self._format(prompted.choice_shape(specs, shape), self.mode)
+        prompt = prompted.instructions(specs, shape, form.wrapper)
+        answer = Form({}, null_is_absent=form.null_is_absent)
+        return self._finish(prompt, [], format, form=answer, choice=form)
+
+    def _format(
+        self, shape: Shape, mode: Mode
+    ) -> tuple[Form, Offer | Literal["json_object"] | None]:
+        dialect = self.provider.dialect
+        if mode == "json_schema":
+            form = _form(shape, dialect)
+            if form.strict or dialect != "anthropic":  # which has no format that is not strict
+                return form, Offer(shape.name, form.schema, strict=form.strict)
+        elif mode == "json_object" and dialect != "anthropic":
+            return _form(shape, "loose"), "json_object"
+        return Form(shape.schema), None
+
+    def _finish(
+        self,
+        prompt: str,
+        tools: list[Offer],
+        format: Offer | Literal["json_object"] | None = None,
+        **details: Any,
+    ) -> Plan:
+        settings, wire = self.target.settings, self.target.endpoint.wire
+        ask = Ask(
+            model=self.target.model,
+            system="\n\n".join(filter(None, (self.task.instructions, prompt))),
+            tools=tools,
+            must_call="answer_tool" in details,
+            format=format,
+            stream=self.task.stream,
+            max_tokens=settings.max_tokens,
+            temperature=settings.temperature,
+        )
+        body = _merged(wire.envelope(ask, self.provider), settings.extra_body)
+        leading = body.pop(wire.conversation_field)
+        opening = jsontext.dump({**body, wire.conversation_field: leading}).removesuffix(b"]}")
+        return Plan(ask, opening + b"," * bool(leading), self.mode, **details)
+
+
+@lru_cache(maxsize=512)
+def _form(shape: Shape, dialect: Dialect) -> Form:
+    return form_of(shape.schema, dialect)
+
+
+@lru_cache(maxsize=2048)
+def _offer(spec: ToolSpec) -> Offer:
+    # Not strict: providers cap strict tools, and the arguments are validated here anyway.
+    parameters = {"type": "object", "properties": {}, **inline_refs(spec.shape.schema)}
+    return Offer(spec.name, parameters, spec.description)
+
+
+def _text_of(form: Form) -> str:
+    return jsontext.dump(form.schema).decode()
+
+
+def _merged(body: Json, extra: Mapping[str, Any]) -> Json:
+    """Nested objects merge, so that setting an effort does not replace the format beside it."""
+    for key, value in extra.items():
+        nested = isinstance(value, dict) and isinstance(body.get(key), dict)
+        body[key] = _merged(dict(body[key]), value) if nested else value
+    return body

@@ -1,0 +1,96 @@
+"""Tools for a model without native tool calling: "call one of these, or answer", as JSON.
+
+The history holds ordinary calls and results all the same; they become text only on the way out.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from shapecall import jsontext
+from shapecall.messages import Message
+from shapecall.output.refs import inline_refs
+from shapecall.output.shape import Shape, shape_of
+from shapecall.tools import ToolSpec
+from shapecall.wires.base import Json, arguments_text
+
+ANSWER = "answer"
+
+
+@lru_cache(maxsize=64)
+def choice_shape(tools: tuple[ToolSpec, ...], answer: Shape | None) -> Shape:
+    branches = [
+        {"name": {"type": "string", "enum": [spec.name]}, "arguments": spec.shape.schema}
+        for spec in tools
+    ]
+    branches.append({ANSWER: answer.schema if answer else {"type": "string"}})
+    choices = [
+        {
+            "type": "object",
+            "properties": {
+                key: _moved(inline_refs(schema), f"#/anyOf/{index}/properties/{key}")
+                for key, schema in properties.items()
+            },
+            "required": list(properties),
+            "additionalProperties": False,
+        }
+        for index, properties in enumerate(branches)
+    ]
+    return shape_of({"title": "action", "anyOf": choices})
+
+
+def _moved(schema: Any, pointer: str) -> Any:
+    """The schema with its references to itself pointing at its new place."""
+    if isinstance(schema, list):
+        return [_moved(item, pointer) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    moved: Json = {key: _moved(value, pointer) for key, value in schema.items()}
+    if isinstance(ref := moved.get("$ref"), str) and ref.startswith("#"):
+        moved["$ref"] = pointer + ref[1:]
+    return moved
+
+
+def instructions(tools: Sequence[ToolSpec], answer: Shape | None, wrapper: str | None) -> str:
+    lines = ["You have these tools:"]
+    for spec in tools:
+        parameters = jsontext.dump(inline_refs(spec.shape.schema)).decode()
+        lines.append(f"- {spec.name}: {spec.description}\n  Arguments: {parameters}")
+    call = _wrapped('{"name": "<tool>", "arguments": {...}}', wrapper)
+    final = _wrapped(f'{{"{ANSWER}": ...}}', wrapper)
+    kind = f"JSON that fits {jsontext.dump(answer.schema).decode()}" if answer else "a string"
+    lines += [
+        "Reply with one JSON object and nothing else.",
+        f"To call a tool: {call}. You will then get its result.",
+        f"To finish: {final}, where the answer is {kind}.",
+    ]
+    return "\n".join(lines)
+
+
+def as_text(messages: Sequence[Message], wrapper: str | None) -> list[Message]:
+    """The conversation as a model that has no tool role can read it."""
+    plain: list[Message] = []
+    names: dict[str, str] = {}
+    for message in messages:
+        if message.calls:
+            names = {call.id: call.name for call in message.calls}
+            calls = (
+                f'{{"name": {_quoted(call.name)}, "arguments": {arguments_text(call)}}}'
+                for call in message.calls
+            )
+            message = Message("assistant", "\n".join(_wrapped(call, wrapper) for call in calls))
+        elif message.role == "tool":
+            message = Message("user", f"Result of {names[message.call_id]}: {message.text}")
+        # Many chat templates insist that the roles alternate.
+        if plain and all(m.role == "user" and m.content == m.text for m in (plain[-1], message)):
+            message = Message("user", f"{plain.pop().text}\n\n{message.text}")
+        plain.append(message)
+    return plain
+
+
+def _wrapped(text: str, wrapper: str | None) -> str:
+    return f'{{"{wrapper}": {text}}}' if wrapper else text
+
+
+def _quoted(text: str) -> str:
+    return jsontext.dump(text).decode()

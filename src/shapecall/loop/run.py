@@ -1,0 +1,214 @@
+"""The loop: ask, run the calls or judge the answer, and go round until done or out of bounds."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, TypedDict
+
+from shapecall.errors import (
+    Attempt,
+    InvalidOutputError,
+    LimitError,
+    RefusalError,
+    ShapecallError,
+    TruncatedError,
+    UsageError,
+    one_line,
+)
+from shapecall.events import Result, Retry
+from shapecall.loop.asking import ask
+from shapecall.loop.calls import Caller
+from shapecall.loop.history import History, Input, Stored
+from shapecall.loop.narrator import Narrator
+from shapecall.loop.plan import Plan, Task
+from shapecall.loop.target import Target, require_count
+from shapecall.loop.thinking import without_thinking
+from shapecall.loop.written_calls import ARGUMENT_KEYS, lift_calls, read_choice
+from shapecall.messages import Message, Native, ToolCall
+from shapecall.output.problems import Invalid
+from shapecall.output.shape import Decoded, shape_of
+from shapecall.tools import toolbox
+from shapecall.transport.retry import RetryPolicy
+from shapecall.transport.steps import Steps
+from shapecall.usage import Usage
+from shapecall.wires.base import Reply, origin_of
+
+
+class Options(TypedDict, total=False):
+    """What `run`, `extract` and `stream` all take. `Run` has the defaults."""
+
+    tools: Iterable[Callable[..., Any]] | None
+    instructions: str | None
+    history: Iterable[Stored] | None
+    check: Callable[[Any], object] | None
+    approve: Callable[[ToolCall], bool | str | Awaitable[bool | str]] | None
+    on_message: Callable[[Message], object] | None
+    max_attempts: int
+    max_turns: int
+    max_total_tokens: int | None
+
+
+class Run:
+    def __init__(
+        self,
+        target: Target,
+        input: Input | None,
+        output: Any,
+        stream: bool,
+        policy: RetryPolicy,
+        /,
+        *,
+        tools: Iterable[Callable[..., Any]] | None = None,
+        instructions: str | None = None,
+        history: Iterable[Stored] | None = None,
+        check: Callable[[Any], object] | None = None,
+        approve: Callable[[ToolCall], Any] | None = None,
+        on_message: Callable[[Message], object] | None = None,
+        max_attempts: int = 3,
+        max_turns: int | None = None,
+        max_total_tokens: int | None = None,
+    ) -> None:
+        require_count("max_attempts", max_attempts)
+        if max_turns is not None:
+            require_count("max_turns", max_turns)
+        if max_total_tokens is not None:
+            require_count("max_total_tokens", max_total_tokens)
+        if not isinstance(instructions, str | None):
+            raise UsageError(f"instructions must be text, not {type(instructions).__name__}.")
+        self._target, self._policy, self._check = target, policy, check
+        self._max_attempts, self._max_tokens = max_attempts, max_total_tokens
+        self._max_turns = max_turns or max(8, max_attempts)
+        self._shape = shape = None if output is str else shape_of(output)
+        self._tools = toolbox(tools) if tools else {}
+        specs = tuple([tool.spec for tool in self._tools.values()])
+        self._task = Task(shape, specs, instructions or "", stream)
+        self._history = History(history or (), on_message)
+        self._opening = self._history.opening(input)
+        self._caller = Caller(self._tools, approve, self._history, stream)
+        self._narrator = Narrator(shape) if stream else None
+        self._attempts: list[Attempt] = []
+        self._usage: Usage | None = None
+
+    def steps(self) -> Steps[Result[Any]]:
+        try:
+            for message in self._opening:
+                yield from self._history.add(message)
+            if self._target.is_embedded:
+                yield lambda io: io.work(self._target.start_embedded)
+            task = self._task
+            for _ in range(self._max_turns):
+                plan, reply = yield from ask(
+                    self._target, task, self._history, self._policy, self._narrator
+                )
+                self._usage = self._usage + reply.usage if self._usage else reply.usage
+                outcome = yield from self._take_turn(task, plan, reply)
+                if isinstance(outcome, Result):
+                    return outcome
+                if self._max_tokens and self._usage.total_tokens >= self._max_tokens:
+                    used = self._usage.total_tokens
+                    raise LimitError(f"Used {used} tokens; max_total_tokens is {self._max_tokens}.")
+                task = outcome
+            raise LimitError(f"No answer within {self._max_turns} turns (max_turns).")
+        except ShapecallError as error:
+            error.messages, error.usage = self._history.messages, self._usage or Usage()
+            raise
+
+    def _take_turn(self, task: Task, plan: Plan, reply: Reply) -> Steps[Result[Any] | Task]:
+        """Gives the result, or the task for the next turn."""
+        if reply.stop == "refused":
+            raise RefusalError(f"The model refused: {one_line(reply.reason, 400)}")
+        if reply.stop == "truncated":
+            raise TruncatedError(
+                f"The reply was cut off by a token limit ({one_line(reply.reason, 60)});"
+                " raise max_tokens, or ask for less.",
+                reply.text,
+            )
+        text = self._read_text(plan, reply)
+        calls = self._caller.identify(reply.calls) if reply.calls else ()
+        if self._narrator:
+            yield self._narrator.replied(reply, text)
+        if reply.stop != "discarded":
+            origin = origin_of(self._target.provider)
+            native = Native(origin, reply.native) if reply.native else None
+            yield from self._history.add(Message("assistant", reply.text, calls, native=native))
+
+        if reply.stop == "paused" or any(call.name != plan.answer_tool for call in calls):
+            if self._narrator:
+                yield self._narrator.not_the_answer()
+            yield from self._caller.run(calls, plan.answer_tool)
+            return self._task
+        # Several answers side by side: the decoder accepts them only if they agree.
+        text = "\n".join([call.raw for call in calls]) if calls else text
+        try:
+            decoded = self._decode(plan, reply, text)
+        except Invalid as invalid:
+            is_attempt = invalid.attempted or not plan.holds_format
+            yield from self._correct(reply, text, calls, invalid.problems, is_attempt)
+            # Once the model tries to answer, the tools make way for the format.
+            return task._replace(tools=()) if plan.holds_format and reply.stop == "done" else task
+        if self._check and (problem := (yield from _objection(self._check, decoded.value))):
+            yield from self._correct(reply, text, calls, (problem,), True)
+            return self._task
+        return (yield from self._accept(decoded, calls))
+
+    def _read_text(self, plan: Plan, reply: Reply) -> str:
+        """The text that may be the answer, once any calls written in it are moved out."""
+        if not self._tools or reply.calls or reply.stop != "done":
+            return reply.text
+        if plan.choice:
+            return read_choice(reply, self._tools, plan.choice.wrapper, self._shape is not None)
+        fields = self._shape.schema.get("properties", ()) if self._shape else ()
+        lift_calls(reply, self._tools, not any(key in fields for key in ARGUMENT_KEYS))
+        return reply.text
+
+    def _decode(self, plan: Plan, reply: Reply, text: str) -> Decoded:
+        # With no tools in play, our decoder says more than the server about what was wrong.
+        if reply.stop == "discarded" or (reply.stop == "malformed" and self._tools):
+            raise Invalid((one_line(reply.reason, 600),), attempted=True)
+        if self._shape:
+            return self._shape.decode(text, plan.form)
+        answer = without_thinking(text)
+        if text.strip() and not answer:
+            raise Invalid(("the reply holds reasoning but no answer",), attempted=True)
+        return Decoded(answer, (), "")
+
+    def _correct(
+        self,
+        reply: Reply,
+        text: str,
+        calls: Sequence[ToolCall],
+        problems: tuple[str, ...],
+        is_attempt: bool,
+    ) -> Steps[None]:
+        note = "Now give that answer as JSON that fits the schema."
+        if is_attempt:
+            self._attempts.append(Attempt(text, problems))
+            listed = "".join(f"- {problem}\n" for problem in problems)
+            note = f"That answer is not valid:\n{listed}Give the whole answer again, corrected."
+        for call in calls:
+            yield from self._caller.answer(call, note, True)
+        if len(self._attempts) == self._max_attempts:
+            raise InvalidOutputError(self._shape.name if self._shape else "answer", self._attempts)
+        if not calls and reply.stop != "discarded":
+            yield from self._history.add(Message("user", note))
+        if self._narrator:
+            yield [Retry("; ".join(problems))]
+
+    def _accept(self, decoded: Decoded, calls: Sequence[ToolCall]) -> Steps[Result[Any]]:
+        for call in calls:
+            yield from self._caller.answer(call, "Accepted.", False)
+        if self._narrator:
+            yield self._narrator.accepted(decoded)
+        repairs = [*self._caller.repairs, *decoded.repairs]
+        usage = self._usage or Usage()
+        return Result(decoded.value, self._history.messages, usage, repairs, self._attempts, {})
+
+
+def _objection(check: Callable[[Any], object], value: Any) -> Steps[str | None]:
+    try:
+        verdict = yield lambda io: io.call(partial(check, value))
+    except UsageError:
+        raise
+    except ValueError as error:
+        return str(error) or "it failed a check"
+    # Not `is False`: numpy has a False of its own, and an empty match list means no.
+    return None if verdict is None or verdict else "it failed a check"

@@ -1,0 +1,189 @@
+"""Turns functions and raw schemas into tools. The work on each function is done once."""
+
+import functools
+import inspect
+import re
+import sys
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, NotRequired, get_type_hints, overload
+
+from pydantic import Field, with_config
+from pydantic.fields import FieldInfo
+from typing_extensions import ParamSpec, TypedDict, TypeVar
+
+from shapecall.errors import UsageError
+from shapecall.output.shape import Shape, shape_of
+
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ToolSpec:
+    """All that a model is told about a tool."""
+
+    name: str
+    description: str
+    shape: Shape
+
+
+class Tool(Generic[P, R]):
+    """Something a model may call. `handler` gets the validated arguments as keywords.
+
+    Whatever is left out of `name`, `description` and `parameters` (a JSON Schema) comes from the
+    handler's own name, docstring and hints. `parallel` calls may overlap each other.
+    """
+
+    def __init__(
+        self,
+        *,
+        handler: Callable[P, R],
+        name: str | None = None,
+        description: str | None = None,
+        parameters: dict[str, Any] | None = None,
+        parallel: bool = False,
+    ) -> None:
+        if not callable(handler):
+            raise UsageError(f"{name or handler!r} cannot be a tool: it is not callable.")
+        self.handler = handler
+        self.parallel = parallel
+        self._labels = (name, description)
+        self._spec = None if parameters is None else _describe(handler, *self._labels, parameters)
+
+    @property
+    def spec(self) -> ToolSpec:
+        # Not at decoration, when a method has no `self` yet and hints may name later classes.
+        if self._spec is None:
+            self._spec = _describe_once(self.handler, *self._labels)
+        return self._spec
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.handler(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        if instance is None:
+            return self
+        name, description = self._labels
+        method = self.handler.__get__(instance, owner)
+        return Tool(handler=method, name=name, description=description, parallel=self.parallel)
+
+    def __repr__(self) -> str:
+        return f"Tool({self._labels[0] or _name_of(self.handler)!r})"
+
+
+@overload
+def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, parallel: bool = False
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Set a function's options as a tool. It can still be called as before."""
+    if function is None:
+        return functools.partial(tool, **options)
+    return Tool(handler=function, **options)
+
+
+def toolbox(given: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
+    """The tools of one run, by name."""
+    if callable(given):
+        raise UsageError(f"tools= takes a list: write tools=[{_name_of(given)}].")
+    tools: dict[str, Tool] = {}
+    for entry in given:
+        made = entry if isinstance(entry, Tool) else Tool(handler=entry)
+        if tools.setdefault(made.name, made) is not made:
+            raise UsageError(f"Two tools are named {made.name!r}; rename one with @tool(name=...).")
+    return tools
+
+
+_described: weakref.WeakKeyDictionary[Any, dict[Any, ToolSpec]] = weakref.WeakKeyDictionary()
+
+
+def _describe_once(handler: Callable[..., Any], name: str | None, about: str | None) -> ToolSpec:
+    function = getattr(handler, "__func__", handler)
+    try:
+        specs = _described.setdefault(function, {})
+    except TypeError:  # a callable object that is unhashable or has no weak references
+        specs = {}
+    key = (function is handler, name, about)
+    if key not in specs:
+        specs[key] = _describe(handler, name, about, None)
+    return specs[key]
+
+
+def _describe(
+    handler: Callable[..., Any], name: str | None, about: str | None, schema: dict[str, Any] | None
+) -> ToolSpec:
+    name = _name_of(handler) if name is None else name
+    try:
+        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name):
+            raise UsageError("a name is 1 to 64 of a-z, A-Z, 0-9, _ and -; use @tool(name=...)")
+        if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
+            raise UsageError("it is a generator; return a list")
+        if schema is None:
+            summary, notes = _read_docstring(handler)
+            shape = shape_of(_arguments_type(name, handler, notes))
+            return ToolSpec(name, summary if about is None else about, shape)
+        if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+            raise UsageError("parameters must be the JSON Schema of an object")
+        return ToolSpec(name, about or "", shape_of({"type": "object", **schema}))
+    except (ValueError, TypeError, NameError) as error:
+        raise UsageError(f"{name} cannot be a tool: {str(error).rstrip('.')}.") from None
+
+
+def _underlying(handler: Any) -> Any:
+    return handler.func if isinstance(handler, functools.partial) else handler
+
+
+def _name_of(handler: Any) -> str:
+    function = _underlying(handler)
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _read_docstring(handler: Callable[..., Any]) -> tuple[str, dict[str, str | None]]:
+    """The description of the function, and of each parameter."""
+    text = inspect.getdoc(_underlying(handler)) or ""
+    if "\n" not in text:
+        return text, {}
+    import docstring_parser
+
+    parsed = docstring_parser.parse(text)
+    notes = {param.arg_name: param.description for param in parsed.params}
+    return (parsed.description or "").strip() if notes else text, notes
+
+
+def _arguments_type(name: str, handler: Callable[..., Any], notes: dict[str, str | None]) -> Any:
+    """A TypedDict of the parameters: what the model leaves out keeps the function's default."""
+    function = inspect.unwrap(_underlying(handler))
+    scope = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
+    # What a partial has fixed is not the model's to change.
+    fixed = handler.keywords if isinstance(handler, functools.partial) else {}
+    fields = {
+        parameter.name: _field_type(parameter, scope, notes.get(parameter.name))
+        for parameter in inspect.signature(handler).parameters.values()
+        if parameter.name not in fixed
+    }
+    return with_config(extra="forbid")(TypedDict(name, fields))  # type: ignore[operator]
+
+
+def _field_type(parameter: inspect.Parameter, scope: dict[str, Any], note: str | None) -> Any:
+    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise UsageError(f"its parameter {parameter.name!r} is {parameter.kind.description}")
+    if parameter.annotation is parameter.empty:
+        raise UsageError(f"its parameter {parameter.name!r} has no type hint")
+    holder = type("Hint", (), {"__annotations__": {"hint": parameter.annotation}})
+    hint = get_type_hints(holder, scope, scope, include_extras=True)["hint"]
+    default = parameter.default
+    if note:
+        hint = Annotated[hint, Field(description=" ".join(note.split()))]
+    if isinstance(default, FieldInfo):
+        return Annotated[hint, default]
+    if isinstance(default, str | int | float):
+        hint = Annotated[hint, Field(json_schema_extra={"default": default})]
+    return hint if default is parameter.empty else NotRequired[hint]

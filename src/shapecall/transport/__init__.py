@@ -1,0 +1,1 @@
+"""HTTP: addresses and keys, retry policy, event framing, and the two clients."""

@@ -1,0 +1,1 @@
+"""One module a protocol, as pure functions, and the table of who speaks which."""
