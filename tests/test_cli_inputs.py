@@ -49,11 +49,13 @@ def test_a_document_reads_the_same_however_it_was_saved(encoding, newline):
         ("cp1251", "Счёт на оплату\nИтого: 1250 руб.\n"),
         ("cp1250", "Sprzedawca: Łódź Spółka\nRazem do zapłaty: 120 zł\n"),
         ("cp932", "請求書\n株式会社サンプル\n合計: 12000円\n"),
+        ("utf-8", "\x1b[32mVendor: Acme\x1b[0m\n"),
+        ("utf-8", DOCUMENT * 2 + "\0"),
         ("utf-8", "plain text " * 30_000 + "é"),
     ],
     ids=lambda text: ascii(text[:8]),
 )
-def test_other_code_pages_and_late_accents(encoding, text):
+def test_code_pages_stray_controls_and_late_accents(encoding, text):
     Path("a").write_text(text, encoding)
     assert read_text(Path("a")) == text
 

@@ -41,7 +41,7 @@ def to_text(data: bytes, name: str, encoding: str | None = None) -> str:
     if encoding is None:
         # With DOS and Mac code pages as candidates too, short Windows files are misread far more.
         found = chardet.detect(
-            data,
+            data.replace(b"\x1b[", b" ["),  # A log's colour codes are no sign of a binary file.
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             prefer_superset=True,
             max_bytes=MAX_BYTES,
@@ -57,6 +57,7 @@ def to_text(data: bytes, name: str, encoding: str | None = None) -> str:
         raise UsageError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
     except UnicodeDecodeError as error:
         raise UsageError(f"{name} is not valid {encoding} at byte {error.start}.") from None
-    if "\0" in text:
-        raise UsageError(f"{name} is not text: read as {encoding}, it has NUL characters.")
+    # Exports leave a stray NUL in text. Many mean a binary file that passed for UTF-16.
+    if text.count("\0") > len(text) / 20:
+        raise UsageError(f"{name} is not text: read as {encoding}, it has many NUL characters.")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
