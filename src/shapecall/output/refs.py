@@ -30,7 +30,7 @@ def inline_refs(schema: Schema) -> Schema:
     Past a bound on size and depth, further references remain too, with their definitions.
     """
     if not any("$ref" in node for node, _ in walk(schema)):
-        return copy({key: value for key, value in schema.items() if key not in DEFINITIONS})
+        return {key: copy(value) for key, value in schema.items() if key not in DEFINITIONS}
     return _Inliner(localised(schema)).run()
 
 

@@ -5,12 +5,15 @@ original. It never allows less, but for keys that the shape does not declare. A 
 strict subset cannot hold on those terms is sent as it is, and not as strict.
 """
 
+from contextlib import suppress
+
 from shapecall.output import refs
 from shapecall.output.form import Dialect, Form
 from shapecall.output.refs import Schema
 from shapecall.output.strict_merge import InexpressibleError
-from shapecall.output.strict_rewrite import Rewriter, as_json
+from shapecall.output.strict_rewrite import Rewriter
 from shapecall.output.strict_subsets import SUBSETS, Subset
+from shapecall.output.strict_words import as_json
 
 _WRAPPER = "value"
 # Both vendors refuse these at the root of a tool's parameters, even when not strict.
@@ -27,8 +30,9 @@ def form_of(schema: Schema, dialect: Dialect) -> Form:
     if dialect != "grammar":
         return form
     # A grammar server fails on what it cannot compile, so ask it for no more than JSON.
-    description = f"Must satisfy this JSON Schema: {as_json(form.schema)}"
-    open_object = {"type": "object", "additionalProperties": True, "description": description}
+    open_object = {"type": "object", "additionalProperties": True}
+    with suppress(RecursionError):
+        open_object["description"] = f"Must satisfy this JSON Schema: {as_json(form.schema)}"
     return Form(open_object, wrapper=form.wrapper)
 
 

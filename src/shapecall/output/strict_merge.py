@@ -12,8 +12,9 @@ UNIONS = ("anyOf", "oneOf")
 _LOWER_BOUNDS = frozenset({"minimum", "minLength", "minItems", "minProperties"})
 _UPPER_BOUNDS = frozenset({"maximum", "maxLength", "maxItems", "maxProperties"})
 _TUPLE_KEYS = frozenset({"prefixItems", "additionalItems"})
-_CONDITIONALS = ("if", "then", "else", "dependencies", "dependentSchemas")
-_MAX_STEPS = 100_000
+_DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
+_CONDITIONALS = ("if", "then", "else", *_DEPENDENCIES)
+_MAX_STEPS = 40_000
 
 
 class InexpressibleError(Exception):
@@ -89,18 +90,19 @@ class Document:
     def conditional_names(self, schema: Schema) -> set[str]:
         """The properties that `then`, `else` and dependencies can add to an object."""
         names: set[str] = set()
-        stack = [{key: schema[key] for key in schema.keys() & _CONDITIONALS}]
+        stack: list[Any] = [{key: schema[key] for key in schema.keys() & _CONDITIONALS}]
         seen = set()
         while stack:
             self.spend()
             node = stack.pop()
             if not isinstance(node, dict):
+                names.update(node if isinstance(node, list) else ())
                 continue
             names.update(node.get("properties", ()), required_of(node))
             stack += [node.get(key) for key in ("if", "then", "else")]
             for key in ("allOf", *UNIONS):
                 stack += node.get(key, [])
-            for key in ("dependencies", "dependentSchemas"):
+            for key in _DEPENDENCIES:
                 stack += node.get(key, {}).values()
             if "$ref" in node and node["$ref"] not in seen:
                 seen.add(node["$ref"])

@@ -4,7 +4,6 @@ Each result is a reference, an `anyOf`, a list of values or one type, with nothi
 beside it. A keyword gets in only by being named here; a constraint that does not is described.
 """
 
-import json
 import math
 from typing import Any
 
@@ -12,6 +11,7 @@ from shapecall.output import refs
 from shapecall.output.refs import Schema
 from shapecall.output.strict_merge import UNIONS, Document, InexpressibleError, listed, required_of
 from shapecall.output.strict_subsets import Subset
+from shapecall.output.strict_words import annotated, as_json, described, without_title
 
 _NUMERIC = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
 _CONSTRAINTS = {
@@ -57,9 +57,9 @@ class Rewriter:
 
     def _rewrite(self, schema: Any) -> Schema:
         if (ref := self._plain_ref(schema)) is not None:
-            return _annotated(self._reference(ref), schema, self._subset)
+            return annotated(self._reference(ref), schema, self._subset)
         flat = self._document.flatten(schema)
-        return _annotated(self._choices(flat), flat, self._subset)
+        return annotated(self._choices(flat), flat, self._subset)
 
     def _plain_ref(self, schema: Any) -> str | None:
         """The reference that a schema amounts to, if it adds only words."""
@@ -91,7 +91,7 @@ class Rewriter:
                 return self._branches(flat, key)
         kinds = _kinds(flat)
         if kinds is None:
-            return _described(self._anything(), _pick(flat, _ASSERTIONS))
+            return described(self._anything(), _pick(flat, _ASSERTIONS))
         return _any_of([self._typed(kind, flat) for kind in kinds])
 
     def _anything(self) -> Schema:
@@ -151,27 +151,30 @@ class Rewriter:
             result |= spelled
             if key not in spelled:
                 unsent[key] = value
-        return _described(result, unsent)
+        return described(result, unsent)
 
     def _object(self, flat: Schema) -> Schema:
         declared = flat.get("properties", {})
         required = dict.fromkeys(required_of(flat))
         others = self._other_keys(flat)
+        names = list({**declared, **required})
+        demanded = set(self._subset.demanded(names, required))
         properties = {}
-        for name in {**declared, **required}:
+        for name in names:
             schema = declared.get(name, others or True)
             if name in required:
-                properties[name] = self._rewrite(schema)
+                properties[name] = without_title(self._rewrite(schema), name)
             elif possible := self._possible([schema]):
-                properties[name] = self._optional(possible[0], schema)
-            # A title that repeats the name only costs tokens.
-            title = properties.get(name, {}).get("title", "")
-            if title.lower().replace(" ", "_") == name.lower():
-                properties.get(name, {}).pop("title", None)
+                properties[name] = without_title(possible[0], name)
+                if name in demanded and self._make_fillable(properties, name, schema):
+                    required[name] = None
+        rest = self._possible([others])
+        if rest and not properties:
+            return {"additionalProperties": rest[0] or True}
         return {
             "properties": properties,
-            "required": [n for n in properties if n in required or self._subset.requires_all],
-            "additionalProperties": others and (self._rewrite(others) or True),
+            "required": [name for name in properties if name in required],
+            "additionalProperties": (rest[0] or True) if rest else False,
         }
 
     def _other_keys(self, flat: Schema) -> Any:
@@ -191,38 +194,34 @@ class Rewriter:
         self._anything()
         return others or True
 
-    def _optional(self, result: Schema, schema: Any) -> Schema:
-        if not self._subset.requires_all:
-            return result
-        if not self._document.takes_null(schema):
-            self.null_is_absent = True
-            words = _pick(result, ("title", "description"))
-            rest = {key: result[key] for key in result if key not in words}
-            return _any_of([rest, dict(_NULL)]) | words
-        # Here null means null. Leaving the key out can be said only by writing its default.
-        if "default" not in self._document.flatten(schema):
-            raise InexpressibleError
-        return result
+    def _make_fillable(self, properties: Schema, name: str, source: Any) -> bool:
+        """Let a model that must write an optional field still say that it has no value."""
+        if self._document.takes_null(source):
+            # Here null means null. Leaving the key out can be said only by writing its default.
+            has_default = "default" in self._document.flatten(source)
+            if self._subset.strict and not has_default:
+                raise InexpressibleError
+            return has_default
+        self.null_is_absent = True
+        words = _pick(properties[name], ("title", "description"))
+        rest = _pick(properties[name], properties[name].keys() - words)
+        properties[name] = _any_of([rest, dict(_NULL)]) | words
+        return True
 
     def _array(self, flat: Schema, unsent: Schema) -> Schema:
         prefix, rest = flat.get("prefixItems", []), flat.get("items", True)
         if isinstance(rest, list):
             prefix, rest = rest, flat.get("additionalItems", True)
-        if not prefix:
-            if rest is False:
-                unsent["maxItems"] = 0
-                return {"items": dict(_NULL)}
-            return {"items": self._rewrite(rest)}
-        closed = rest is False or flat.get("maxItems", len(prefix) + 1) <= len(prefix)
-        places = [self._rewrite(schema) for schema in prefix]
-        if closed and flat.get("minItems") == len(prefix) and not self._subset.strict:
+        places = self._possible(prefix)
+        closed = rest is False or flat.get("maxItems", math.inf) <= len(prefix)
+        if closed and places and flat.get("minItems") == len(places) and not self._subset.strict:
             return {"prefixItems": places}
-        unsent["prefixItems"] = places
-        return {"items": _any_of(refs.copy(places) + ([] if closed else self._possible([rest])))}
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+        if places:
+            unsent["prefixItems"] = places
+        if members := refs.copy(places) + ([] if closed else self._possible([rest])):
+            return {"items": _any_of(members)}
+        unsent["maxItems"] = 0
+        return {"items": dict(_NULL)}
 
 
 def _pick(schema: Schema, keys: Any) -> Schema:
@@ -276,25 +275,3 @@ def _any_of(options: list[Schema]) -> Schema:
     if {} in distinct:
         return {}
     return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
-
-
-def _described(result: Schema, unsent: Schema) -> Schema:
-    if unsent:
-        notes = ", ".join(f"{key}: {as_json(value)}" for key, value in unsent.items())
-        result["description"] = f"({notes})"
-    return result
-
-
-def _annotated(result: Schema, source: Schema, subset: Subset) -> Schema:
-    """Add the words that a model should see. A default is one of them, unless it is null."""
-    shown = {key: source[key] for key in ("default", "examples") if source.get(key) is not None}
-    parts = [source.get("description"), result.get("description")]
-    parts.append(_described({}, shown).get("description"))
-    texts = {
-        "title": source.get("title"),
-        "description": " ".join(part for part in parts if isinstance(part, str)),
-    }
-    words = {key: text for key, text in texts.items() if text and isinstance(text, str)}
-    if words and "$ref" in result and subset.requires_all:
-        return {"anyOf": [result], **words}  # OpenAI allows nothing beside a reference.
-    return result | words

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -16,9 +16,12 @@ class Subset:
     spell: Callable[[str, Any], Schema]
     """A constraint as this server takes it; empty if it does not."""
     within_limits: Callable[[Schema], bool]
+    demanded: Callable[[list[str], Collection[str]], list[str]]
+    """Given an object's fields and the required ones, those that the model has to write."""
     strict: bool = True
     """Strict subsets have no open maps, untyped values, tuples or structured constants."""
-    requires_all: bool = False
+    bare_references: bool = False
+    """Whether nothing may stand beside a `$ref`."""
 
 
 _FORMATS = frozenset(
@@ -145,8 +148,15 @@ def _plain_pattern(pattern: str) -> Schema:
     return {"pattern": plain} if depth == 0 else {}
 
 
+def _up_to_last_required(names: list[str], required: Collection[str]) -> list[str]:
+    """llama.cpp puts required fields first, so a model that keeps the order loses earlier ones."""
+    return names[
+        : max((count for count, name in enumerate(names, 1) if name in required), default=0)
+    ]
+
+
 SUBSETS = {
-    "openai": Subset(_openai, _openai_limits, requires_all=True),
-    "anthropic": Subset(_anthropic, _anthropic_limits),
-    "grammar": Subset(_grammar, lambda root: True, strict=False),
+    "openai": Subset(_openai, _openai_limits, lambda names, _: names, bare_references=True),
+    "anthropic": Subset(_anthropic, _anthropic_limits, lambda _, required: list(required)),
+    "grammar": Subset(_grammar, lambda _: True, _up_to_last_required, strict=False),
 }

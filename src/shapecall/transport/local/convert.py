@@ -58,7 +58,8 @@ def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
 def _add_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    tensors = dict(safetensors.deserialize((folder / "model.safetensors").read_bytes()))
+    stored = (folder / "model.safetensors").read_bytes()
+    tensors = dict(safetensors.deserialize(stored))  # type: ignore[no-untyped-call]
     for name, tensor in sorted(tensors.items()):
         raw = np.frombuffer(tensor["data"], np.uint8)
         weights = gguf.dequantize(raw, gguf.GGMLQuantizationType[tensor["dtype"]])
