@@ -68,9 +68,9 @@ def test_a_file_gives_its_value_and_nothing_else(server, extract):
 
 
 @pytest.mark.parametrize("arguments", [[], ["-"]])
-def test_standard_input(server, extract, arguments):
+def test_standard_input_reaches_the_model_normalized(server, extract, arguments):
     server.script({"vendor": "Café"})
-    process = extract(*arguments, schema="vendor, due date?", input="From Café Nord")
+    process = extract(*arguments, schema="vendor, due date?", input="From Cafe\u0301\xa0Nord")
     assert value_of(process)["vendor"] == "Café"
     assert "From Café Nord" in server.bodies[0]["messages"][-1]["content"]
 

@@ -1,6 +1,7 @@
 """A user's file as text. It is read whole or refused by name: nothing is cut or replaced."""
 
 import logging
+import unicodedata
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,6 +35,11 @@ def read_stream(stream: BinaryIO, name: str, encoding: str | None = None) -> str
     if not text.strip():
         raise UsageError(f"{name} is empty.")
     return text
+
+
+def normalize(document: str) -> str:
+    """Remove differences that a reader cannot see but that change a model's answer."""
+    return unicodedata.normalize("NFC", document).replace("\xa0", " ").replace("\u202f", " ")
 
 
 def to_text(data: bytes, name: str, encoding: str | None = None) -> str:

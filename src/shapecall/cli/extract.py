@@ -84,13 +84,13 @@ def _read_document(file: str | None, encoding: str | None) -> str:
     from pathlib import Path
 
     from shapecall import UsageError
-    from shapecall.bulk.text import read_stream, read_text
+    from shapecall.bulk.text import normalize, read_stream, read_text
 
     if file not in (None, "-"):
-        return read_text(Path(str(file)), encoding)
+        return normalize(read_text(Path(str(file)), encoding))
     if sys.stdin is None or (file is None and sys.stdin.isatty()):
         raise UsageError("No input. Name a FILE, or pipe the text in.")
-    return read_stream(sys.stdin.buffer, "standard input", encoding)
+    return normalize(read_stream(sys.stdin.buffer, "standard input", encoding))
 
 
 def _show_failed(attempts: Sequence["Attempt"]) -> None:
