@@ -7,8 +7,7 @@ from pathlib import Path
 import jsonschema_rs
 import pytest
 
-from shapecall.errors import InvalidOutputError
-from shapecall.output.shape import decode
+from shapecall import InvalidOutputError, decode
 
 
 def rows(path):

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 from shapecall.output import prose
-from shapecall.output.envelope import is_echo, peel, reports_failure, shares_a_key
+from shapecall.output.envelope import holds_a_part, is_echo, peel, reports_failure, shares_a_key
 from shapecall.output.guide import Place, folded
 from shapecall.output.problems import Invalid, shown
 from shapecall.output.quoted import Unreadable
@@ -23,16 +23,25 @@ from shapecall.output.values import same
 MAX_LAYERS = 4
 ECHO = "the reply is the schema itself; give the values that it describes"
 
-_MARKUP = re.compile(r"(?:\s*+<[^<>\n]{1,40}+>(?:assistant\b)?)*+")
+_TAG_NAME = r"(?:final_?)?(?:answer|output|result|response|json|value|solution)"
+_OPENING_TAG = re.compile(rf"\s*+(?:<{_TAG_NAME}>|<\|(?:message|start_response)\|>)?", re.I)
+_CLOSING_TAG = re.compile(
+    rf"(?:</(?:{_TAG_NAME}|s)>|<\|(?:im_end|eot_id|endoftext|return|end|end_response)\|>)\Z", re.I
+)
+_ESCAPED_JSON = re.compile(r'[\[{](?:[\[{ ]|\\n)*+\\"')
 _FENCED = re.compile(r"^```\w*+\r?\n([^\n`]{1,1000}+)\n```", re.M)
 _FOLLOWS_KEY = re.compile(r"""(?:\A|[,{\n])\s*+["'][^"'\n]++["']\s*+:\s*+\Z""")
 _PRECEDES_MORE = re.compile(
     r"""[\s,}\]]*+["'][^"'\n]{1,100}+["']\s*+:|[}\]]*+\s*+,\s*+(?:["'\d-]|\w++\s*+:\s*+["'\d\[{])"""
 )
-_BLANK_VALUE = r"""["']?(?:\.\.\.|…|<[^<>]{1,60}+>)["']?|(?:str|string|int|integer|number|float|bool|boolean)\b"""
+_BLANK_VALUE = (
+    r"""["']?(?:\.\.\.|…|<[^<>]{1,60}+>)["']?"""
+    r"|(?:str|string|int|integer|number|float|bool|boolean)\b"
+)
 _TEMPLATE = re.compile(
     rf"""[\[{{\s]*+(?:(?:["']?[\w ]++["']?\s*+:\s*+\[?)?(?:{_BLANK_VALUE})[\s,}}\]]*+)++"""
 )
+_LABEL = re.compile(r"\b(\w++)\s*+[:=][\s-]*+\Z")
 _WORD = re.compile(r"[\w$-]++")
 
 
@@ -64,10 +73,12 @@ class Chooser:
 
     def _bare(self, text: str) -> tuple[Any, list[str]] | None:
         """Read a text that is one scalar, with at most fences and tags around it."""
-        body = text[_MARKUP.match(text).end() :].strip()  # type: ignore[union-attr]
-        if re.search(r"think|thought|reason|analysis", text[: len(text) - len(body)], re.I):
-            return None
-        body = unfenced(re.sub(r"\s?<(?:/\w{1,20}|\|\w{1,20}\|)>\Z", "", body))
+        opened = text[_OPENING_TAG.match(text).end() :].strip()  # type: ignore[union-attr]
+        body = unfenced(_CLOSING_TAG.sub("", opened))
+        if body != text.strip() and text.endswith(body) and body[-1:].isdigit():
+            return None  # Inside markup that never closes, a number may have been cut short.
+        if _ESCAPED_JSON.match(body):
+            body = f'"{body}"'
         for mark in ("**", "`"):
             if body.startswith(mark) and body.endswith(mark):
                 body = body[len(mark) : -len(mark)]
@@ -109,18 +120,19 @@ class Chooser:
         pieces = self._with_lines_joined(pieces, text)
         rivals = [p for p in pieces if self._may_be_answer(p, text, before[p.start])]
         if any(piece.alone and not piece.error for piece in rivals):
-            rivals = [p for p in rivals if not p.in_code and not _is_aside(p, before[p.start])]
+            rivals = [p for p in rivals if not _is_passing(p, before[p.start])]
         if not rivals:
             return self._nearest_miss(pieces)
         for piece in rivals:
             if piece.error:
                 raise Invalid(piece.error)
-            if _is_fragment(piece, text, before[piece.start]):
+            if _is_fragment(piece, text, before[piece.start], self.place):
                 raise Invalid("not valid JSON: the reply holds only part of a larger value")
         self._check_agreement(rivals)
         after = text[rivals[-1].end :]
-        declined = prose.declines(" ".join([*before.values(), text[ends[-1] :]]))
-        if all(
+        words = " ".join([*before.values(), text[ends[-1] :]])
+        declined = prose.declines(words)
+        if (declined and prose.refuses(words)) or all(
             _is_aside(piece, before[piece.start])
             or prose.is_example(before[piece.start], alone=piece.alone, declined=declined)
             for piece in rivals
@@ -186,7 +198,7 @@ class Chooser:
 
     def _is_like(self, value: Any) -> bool:
         for _ in range(MAX_LAYERS):
-            if _resembles(value, self.place):
+            if resembles(value, self.place):
                 return True
             if isinstance(value, dict) and self.wrapper in value:
                 return True
@@ -202,7 +214,7 @@ class Chooser:
             return pieces
         values = [piece.value for piece in pieces]
         if (
-            all(type(value) is dict and _resembles(value, lists[0].items) for value in values)
+            all(type(value) is dict and resembles(value, lists[0].items) for value in values)
             and all(text[a.end : b.start].strip() in ("", ",") for a, b in pairwise(pieces))
             and not all(same(value, values[0]) for value in values)
             and not any(self._is_like(value) for value in values)
@@ -222,14 +234,14 @@ class Mismatch(Invalid):
         self.value = value
 
 
-def _resembles(value: Any, place: Place) -> bool:
+def resembles(value: Any, place: Place) -> bool:
     if type(value) is dict:
         options = place.taking[dict]
         takes_any_key = any(option.is_map or not option.fields for option in options)
         return bool(options) and (takes_any_key or not value or shares_a_key(value, place))
     if type(value) is list:
         return any(
-            not value or option.prefix or any(_resembles(item, option.items) for item in value[:20])
+            not value or option.prefix or any(resembles(item, option.items) for item in value[:20])
             for option in place.taking[list]
         )
     is_scalar_place = any(option.types - {dict, list, type(None)} for option in place.options)
@@ -245,7 +257,17 @@ def _is_aside(piece: Piece, before: str) -> bool:
     return not piece.alone and _is_numbers(piece.value) and not prose.introduces(before)
 
 
-def _is_fragment(piece: Piece, text: str, before: str) -> bool:
+def _is_passing(piece: Piece, before: str) -> bool:
+    """Whether this is a citation or a line of a program, and so no rival to a set-off answer."""
+    if piece.error:
+        return piece.in_code
+    return _is_aside(piece, before) and (len(piece.value) == 1 or piece.in_code)
+
+
+def _is_fragment(piece: Piece, text: str, before: str, place: Place) -> bool:
+    label = _LABEL.search(before[-80:])
+    if label and holds_a_part(label[1], place) and not place.taking[type(piece.value)]:
+        return True
     if _FOLLOWS_KEY.search(before[-120:]) or _PRECEDES_MORE.match(text, piece.end):
         return True
     after = text[piece.end : piece.end + 40].lstrip()

@@ -12,10 +12,11 @@ from shapecall.output.reader import read_json
 
 _NOT_AN_ANSWER = re.compile(
     r"(?:\A|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
-    r"(?:err|errors?|exceptions?|fail\w*|faults?|refus\w+|warnings?|invalid|rejected|missing|not|no"
-    r"|examples?|samples?|template|schema|format|expected|draft|previous|old|before|wrong|excluded"
-    r"|suggest\w+|defaults?|fallback|alternatives?|closest|guess|unknown|request|input|details?)"
-    r"(?:\Z|[\W_]|(?-i:(?=[A-Z])))",
+    r"(?:err|errors?|exceptions?|fail\w*|faults?|refus\w+|warnings?|invalid|rejected|missing|not"
+    r"|examples?|samples?|template|schema|expected|draft|previous|old|wrong|excluded"
+    r"|suggest\w+|defaults?|fallback|alternatives?|closest|guess|unknown)"
+    r"(?:\Z|[\W_]|(?-i:(?=[A-Z])))"
+    r"|\A(?:no|format|before|request|input|detail|original|reason|thought|thinking)(?:\Z|_)",
     re.I,
 )
 _NEUTRAL_KEYS = {"value", "result", "answer", "output", "response", "data"}
@@ -105,17 +106,21 @@ def _says_nothing(key: str, value: Any) -> bool:
     )
 
 
-def _is_wrapper(key: str, inner: Any, place: Place) -> bool:
-    if _NOT_AN_ANSWER.search(key[:100]):
-        return False
-    # Under a field of the shape, or of its elements, lies a part of the answer and not the whole.
+def holds_a_part(key: str, place: Place) -> bool:
+    """Whether this is a field, of the shape or of its elements, that holds an object or a list."""
     owners = [place, *(option.items for option in place.taking[list])]
     for option in (option for owner in owners for option in owner.taking[dict]):
         field = option.fields.get(option.folded_fields.get(folded(key), key))
         if field and (field.taking[dict] or field.taking[list]):
-            return False
-        if not option.fields and option.is_map:
-            return key in _NEUTRAL_KEYS
+            return True
+    return False
+
+
+def _is_wrapper(key: str, inner: Any, place: Place) -> bool:
+    if _NOT_AN_ANSWER.search(key[:100]) or holds_a_part(key, place):
+        return False
+    if any(option.is_map and not option.fields for option in place.taking[dict]):
+        return key in _NEUTRAL_KEYS  # Any other key may be one of the map's own.
     if isinstance(inner, dict | list) or key.lower() in _NEUTRAL_KEYS:
         return inner is not None or bool(place.taking[type(None)])
     return isinstance(inner, str) and (

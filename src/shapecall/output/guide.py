@@ -9,10 +9,13 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
 Schema = dict[str, Any]
+
+TIMES = ("date", "time", "datetime", "timedelta")
 
 _TYPES: dict[str, set[type]] = {
     "null": {type(None)},
@@ -29,7 +32,7 @@ _MAX_COMBINATIONS = 256
 
 def folded(name: str) -> str:
     """A key or choice without its letter case and the separators between its words."""
-    return re.sub(r"(?<=[^\W\d_])[ _-](?=[^\W_])", "", name.strip().casefold())
+    return re.sub(r"(?<=[^\W\d_])[ _-](?=[^\W_])", "", name.strip().rstrip("_").casefold())
 
 
 def by_folded(names: Iterable[str]) -> dict[str, str]:
@@ -45,6 +48,7 @@ class Guide:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
+        self._is_old_draft = "draft-0" in str(schema.get("$schema"))
         self._places: dict[tuple[int, ...], Place] = {}
         self.root = self.place([schema])
 
@@ -60,11 +64,12 @@ class Guide:
             if not isinstance(schema, dict) or id(schema) in seen:
                 continue
             inside = seen | {id(schema)}
+            factors = []
             if isinstance(schema.get("$ref"), str):
-                # Older drafts ignore whatever stands beside a reference.
-                factors = [self.alternatives([self._target(schema["$ref"])], inside)]
-            else:
-                factors = [[[schema]], self.alternatives(schema.get("allOf", []), inside)]
+                factors.append(self.alternatives([self._target(schema["$ref"])], inside))
+            # Older drafts ignore whatever stands beside a reference.
+            if not (factors and self._is_old_draft):
+                factors += [[[schema]], self.alternatives(schema.get("allOf", []), inside)]
                 for union in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
                     factors.append([x for one in union for x in self.alternatives([one], inside)])
             for factor in factors:
@@ -107,13 +112,26 @@ class Place:
         """The types of value that need no closer look here."""
         kinds = {kind for o in self.options if o.choices is None for kind in o.types}
         kinds -= {dict, list}
-        if any(option.kind == "time" for option in self.options):
+        if self.times:
             kinds.discard(str)
+        if any(option.kind == "literal" for option in self.options):
+            kinds -= {bool, int}
         if any(option.kind == "decimal" for option in self.options):
             kinds.discard(Decimal)
         if any(option.kind == "float" for option in self.options):
             kinds.discard(int)
         return frozenset(kinds)
+
+    @cached_property
+    def times(self) -> list[str]:
+        """The kinds of date and time that pydantic tries on a string before it keeps the text."""
+        ahead = takewhile(lambda option: option.kind or option.choices, self.taking[str])
+        return [option.kind for option in ahead if option.kind in TIMES]
+
+    @cached_property
+    def takes_text(self) -> bool:
+        """Whether strings other than fixed words are taken."""
+        return any(option.choices is None for option in self.taking[str])
 
     @cached_property
     def choices(self) -> list[Any]:
@@ -156,7 +174,7 @@ class Option:
         self.converted = bool(self._all("x-shapecall-converted", bool))
         self.drops_extras = bool(self._all("x-shapecall-drops-extras", bool))
         self.synonyms: list[list[str]] = next(iter(self._all("x-shapecall-synonyms", list)), [])
-        self.formatted = bool(self.kind or self._all("format", str))
+        self.formatted = self.kind in TIMES or bool(self._all("format", str))
         self.required = frozenset(key for keys in self._all("required", list) for key in keys)
         self.patterned = any(self._all("patternProperties", dict))
         self.closed = False in self._all("additionalProperties", bool) and not self.patterned

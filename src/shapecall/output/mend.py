@@ -1,52 +1,32 @@
-"""Fitting a value to its shape: the changes that have one reading, and the guards.
+"""Fitting a value to its shape, making only the changes that have one reading.
 
-A value that the guide admits keeps its meaning. The guards stop what a validator would let
-through with another meaning, such as true for 1 or "0" for a date. Input is never modified.
+A value that the guide admits keeps its meaning, and the input is never modified. An object is
+ruled out where it would be valid only because what it says gets dropped.
 """
 
-import re
-import sys
-from decimal import Decimal
 from typing import Any
 
 from shapecall.output.guide import Option, Place, folded
-from shapecall.output.problems import MAX_NOTES, Invalid, note, problem, shown
-from shapecall.output.reader import read_json
+from shapecall.output.problems import MAX_NOTES, Invalid, shown
+from shapecall.output.scalars import ROOT, ScalarFit, Trail
 from shapecall.output.values import MAX_DEPTH, TOO_DEEP, same
 
-# A path is (parent, step, depth), so that going down costs one tuple.
-Trail = tuple[Any, str | int, int]
-ROOT: Trail = (None, "", 0)
 
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?")
-# Text that pydantic is willing to read as a number or a timestamp.
-_NUMERIC = re.compile(r"\s*+[-+]?(?:[\d_.]++(?:e[-+]?\d++)?|nan|inf(?:inity)?)\s*+", re.I)
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.000")
-_EXPECTED = {
-    bool: "true or false",
-    Decimal: "a number",
-    int: "an integer",
-    str: "a string",
-    list: "an array",
-    dict: "an object",
-    type(None): "null",
-}
-
-
-class Fit:
+class Fit(ScalarFit):
     """One pass over a value.
 
-    `faults` rule the value out. `misfits` counts what looks wrong but is left to the validator,
-    which words it better and may know better.
+    `forbid_extras` says that pydantic must not ignore unknown keys this time: it could fall back
+    on an alternative of a union that drops the whole answer.
     """
 
-    __slots__ = ("_unions", "faults", "misfits", "null_is_absent", "repairs")
+    __slots__ = ("_unions", "forbid_extras", "null_is_absent")
 
     def __init__(self, null_is_absent: bool) -> None:
         self.null_is_absent = null_is_absent
-        self.repairs: list[str] = []
-        self.faults: list[str] = []
+        self.repairs = []
+        self.faults = []
         self.misfits = 0
+        self.forbid_extras = False
         self._unions: dict[tuple[int, int], tuple[Any, Any, Fit]] = {}
 
     @property
@@ -76,19 +56,22 @@ class Fit:
         # Remembered, or unions within unions would take exponential time.
         key = (id(value), id(place))
         if key not in self._unions:
-            self._unions[key] = (value, *self._best_option(value, place, trail))
+            mended, fit = self._best_option(value, place, trail)
+            if type(value) is dict:
+                options = place.taking[dict]
+                fit.forbid_extras |= not fit.fits or any(_drops_all(value, o) for o in options)
+            self._unions[key] = value, mended, fit
         _, mended, fit = self._unions[key]
         self.repairs += fit.repairs[: MAX_NOTES + 1]
         self.faults += fit.faults[: MAX_NOTES + 1]
         self.misfits += fit.misfits
+        self.forbid_extras |= fit.forbid_extras
         return mended
 
     def _best_option(self, value: Any, place: Place, trail: Trail) -> tuple[Any, "Fit"]:
         options = place.taking[type(value)]
         if type(value) is dict:
-            options = [o for o in options if not _has_other_tag(value, o)] or options
-            # As in pydantic, the option that uses most of the keys comes first.
-            options = sorted(options, key=lambda option: -len(option.fields.keys() & value.keys()))
+            options = _likeliest(value, options)
         trials = []
         for option in options:
             fit = Fit(self.null_is_absent)
@@ -97,15 +80,6 @@ class Fit:
             if fit.fits and not fit.repairs:
                 return mended, fit
             trials.append((mended, fit))
-            if fit.fits and option.drops_extras:
-                # An option that uses fewer keys would be valid only by dropping what was said.
-                used = len(option.fields.keys() & value.keys())
-                options[:] = [o for o in options if len(o.fields.keys() & value.keys()) >= used]
-            elif option.drops_extras and option.required <= value.keys():
-                used = len(option.fields.keys() & value.keys())
-                rest = options[len(trials) :]
-                if not any(len(o.fields.keys() & value.keys()) >= used for o in rest):
-                    break
         fitting = [trial for trial in trials if trial[1].fits]
         if fitting and all(same(mended, fitting[0][0]) for mended, _ in fitting[1:]):
             return fitting[0]
@@ -152,7 +126,7 @@ class Fit:
         if not option.fields:
             self.misfits += option.closed
             return value
-        renamed = {}
+        renamed: dict[str, Any] = {}
         for key, item in value.items():
             field = None if key in option.fields else option.folded_fields.get(folded(key))
             # Where other keys are kept, a near miss may be meant as one of them.
@@ -200,110 +174,26 @@ class Fit:
                 result[index] = mended
         return result
 
-    def _string(self, value: str, place: Place, trail: Trail) -> Any:
-        if value in place.words:
-            return value
-        if free := [option for option in place.taking[str] if option.choices is None]:
-            if all(option.kind == "time" for option in free) and _NUMERIC.fullmatch(value):
-                if place.taking[int]:
-                    return self._unquoted(value, place, trail)
-                self._fault(trail, "must be in ISO 8601 form", value)
-            return value
-        if word := place.folded_words.get(folded(value)):
-            self._repair(trail, f"read {shown(value)} as {shown(word)}")
-            return word
-        return self._unquoted(value, place, trail)
 
-    def _unquoted(self, value: str, place: Place, trail: Trail) -> Any:
-        """Read JSON that was sent as a string to a place that takes no such string."""
-        text = value.strip()
-        # "1.000" is a thousand in much of the world.
-        is_number = _NUMBER.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text)
-        is_literal = text.lower() in ("true", "false") or text == "null"
-        if is_number or is_literal or text.startswith(("{", "[")):
-            try:
-                inner = read_json(text)
-            except Invalid:
-                pass
-            else:
-                if place.taking[int if type(inner) is Decimal else type(inner)]:
-                    self._repair(trail, "read JSON that was sent as a string")
-                    return self.mend(inner, place, trail)
-        if _NUMERIC.fullmatch(value) and not place.words:
-            self._fault(trail, _expectation(place), value)
-        else:
-            self.misfits += 1
-        return value
+def _drops_all(value: dict[str, Any], option: Option) -> bool:
+    unrelated = value and not option.required and option.fields.keys().isdisjoint(value)
+    return bool(option.drops_extras and unrelated)
 
-    def _scalar(self, value: Any, place: Place, trail: Trail) -> Any:
-        kind = type(value)
-        if kind is Decimal and not place.taking[Decimal] and place.taking[int]:
-            if value == value.to_integral_value():
-                self._repair(trail, f"read {shown(value)} as an integer")
-                return self.mend(int(value), place, trail)
-            self._fault(trail, _expectation(place), value)
-            return value
-        free = [option for option in place.taking[kind] if option.choices is None]
-        if free and kind is Decimal:
-            return self._exact(value, place, trail)
-        if free:
-            if abs(value) > sys.float_info.max and all(o.kind == "float" for o in free):
-                self._fault(trail, "must be within the range of a float", value)
-        elif not any(same(value, choice) for choice in place.choices):
-            if value is not None and (place.choices or not _takes_only_text(place)):
-                self._fault(trail, _expectation(place), value)
-            else:
-                self.misfits += 1
-        return value
 
-    def _exact(self, value: Decimal, place: Place, trail: Trail) -> Any:
-        """Pydantic reads a JSON number through a float, so a Decimal is handed over as text."""
-        if any(option.kind == "float" for option in place.options):
-            return value
-        if all(option.kind == "decimal" for option in place.taking[str]):
-            return str(value)
-        if not same(value, float(value)):
-            self._fault(trail, "must have at most 15 significant digits", value)
-        return value
-
-    def _repair(self, trail: Trail, text: str) -> None:
-        if len(self.repairs) <= MAX_NOTES:
-            self.repairs.append(note(_steps(trail), text))
-
-    def _fault(self, trail: Trail, rule: str, value: Any) -> None:
-        if len(self.faults) <= MAX_NOTES:
-            self.faults.append(problem(_steps(trail), rule, value))
+def _likeliest(value: dict[str, Any], options: list[Option]) -> list[Option]:
+    """The alternatives that an object may be meant as."""
+    options = [option for option in options if not _has_other_tag(value, option)] or options
+    complete = [option for option in options if option.required <= value.keys()]
+    # Like pydantic, prefer the class that has a field for most of the keys.
+    most = max((len(option.fields.keys() & value.keys()) for option in complete), default=0)
+    return [o for o in options if not o.drops_extras or len(o.fields.keys() & value.keys()) >= most]
 
 
 def _has_other_tag(value: dict[str, Any], option: Option) -> bool:
     """Whether a field that has a fixed word names a different alternative."""
     for key, place in option.fields.items():
         word = value.get(key)
-        is_tag = type(word) is str and place.words and place.plain <= {type(None)}
+        is_tag = type(word) is str and place.words and not place.takes_text
         if is_tag and word not in place.words and folded(str(word)) not in place.folded_words:
             return True
     return False
-
-
-def _takes_only_text(place: Place) -> bool:
-    """Whether no validator could mistake a number or a boolean for what belongs here."""
-    takes_numbers = place.taking[int] or place.taking[bool]
-    return not takes_numbers and not any(option.kind for option in place.options)
-
-
-def _expectation(place: Place) -> str:
-    wanted = [shown(choice) for choice in place.choices]
-    for option in place.options:
-        if option.kind == "time":
-            wanted.append("a string in ISO 8601 form")
-        elif option.choices is None:
-            wanted += [name for kind, name in _EXPECTED.items() if kind in option.types][:1]
-    return "must be " + " or ".join(dict.fromkeys(wanted))
-
-
-def _steps(trail: Trail) -> list[str | int]:
-    steps = []
-    while trail[0] is not None:
-        steps.append(trail[1])
-        trail = trail[0]
-    return steps[::-1]

@@ -7,20 +7,20 @@ and it does not tell a Decimal from a float or say where a validator sees the in
 from enum import Enum
 from typing import Any
 
-Schema = dict[str, Any]
+from shapecall.errors import UsageError
+from shapecall.output.guide import TIMES, Schema
 
 _LEAVES: dict[str, Schema] = {
     "none": {"type": "null"},
+    "missing-sentinel": {"enum": []},
     "bool": {"type": "boolean"},
     "int": {"type": "integer"},
     "float": {"type": "number", "x-shapecall-kind": "float"},
     "decimal": {"type": ["number", "string"], "x-shapecall-kind": "decimal"},
+    "fraction": {"type": ["number", "string"], "x-shapecall-kind": "decimal"},
     **{name: {"type": "string"} for name in ("str", "bytes", "json")},
     **{name: {"type": "string", "format": name} for name in ("uuid", "url", "multi-host-url")},
-    **{
-        name: {"type": "string", "x-shapecall-kind": "time"}
-        for name in ("date", "time", "datetime", "timedelta")
-    },
+    **{name: {"type": "string", "x-shapecall-kind": name} for name in TIMES},
 }
 # Schemas that only wrap another, and the key under which they hold it.
 _WRAPPERS = {
@@ -80,9 +80,11 @@ class Outline:
                 )
             case "literal" | "enum":
                 members = core["expected" if kind == "literal" else "members"]
-                # A literal's enum member is compared as a Python object, like converted input.
-                return {"enum": [one.value if isinstance(one, Enum) else one for one in members]}
-            case "list" | "set" | "frozenset" | "generator" | "deque":
+                values = [one.value if isinstance(one, Enum) else one for one in members]
+                return {"enum": values, "x-shapecall-kind": kind}
+            case "generator":
+                raise UsageError("An Iterable is validated only as it is used; use a list instead")
+            case "list" | "set" | "frozenset" | "deque":
                 return {"type": "array", "items": self._of(core.get("items_schema"), config)}
             case "tuple":
                 items = [self._of(item, config) for item in core["items_schema"]]

@@ -8,10 +8,14 @@ in linear time.
 import re
 
 _EXAMPLE = re.compile(
-    r"\b(?:for (?:example|instance)|e\.g\.|such as|examples?(?![.\w])|hypothetical|template"
-    r"|placeholder|dummy|made[- ]up|fictional|illustrat\w+|(?:a|some) sample|sample (?:output|json)"
-    r"|(?:would|might|could|should|will) (?:\w+ )?(?:look|have)|something like|looks? like"
-    r"|(?:not|n't|never) (?:\w+ )?(?:return|output|use|answer|say)\b|(?:not|instead of)\W*+\Z)",
+    r"\b(?:for (?:example|instance)|hypothetical|placeholder|dummy|made[- ]up|fictional"
+    r"|(?<!the )(?<!your )(?:examples?|template)(?!\.?\w)|illustrat\w+"
+    r"|(?:a|some) sample|sample (?:output|json|answer|response)"
+    r"|(?:would|might|could|should) (?:\w+ )?look|would have"
+    r"|(?:such as|e\.g\.|something like|not|instead of|maybe|perhaps|possibly)"
+    r"(?: this)?\W*+(?:json\s*+)?\Z)"
+    r"|(?:\bnot|n['’]t|\bnever) (?:\w+ )?(?:return|output|use|answer|say)\W*+\Z"
+    r"|\A\W*+(?:error|exception|warning|HTTP)\b",
     re.I,
 )
 _CONDITIONAL = re.compile(
@@ -25,9 +29,14 @@ _DECLINES = re.compile(
     r"|please (?:provide|send|share|paste|supply)|no (?:such|way|data|information))\b",
     re.I,
 )
+_REFUSES = re.compile(
+    r"\b(?:can ?not|can['’]t|unable to|not able to|won['’]t|will not) "
+    r"(?:help|assist|comply|answer|fulfil+|(?:do|provide|complete|process) (?:that|this|your))\b",
+    re.I,
+)
 _RETRACTS = re.compile(
-    r"(?:^|[.!?—] ?)[\W_]{0,8}+(?:but |oh,? )?(?:wait|actually|oops|hmm+|correction|corrected|no[,.]"
-    r"|sorry|hold on|on second thought|ignore|disregard|or\b(?! let)|alternatively)\b"
+    r"(?:^|[.!?—] ?)[\W_]{0,8}+(?:but |oh,? )?(?:wait|actually|oops|hmm+|correction|no[,.]"
+    r"|sorry,|hold on|on second thought|ignore|disregard|or(?! let)|alternatively)(?!\w)"
     r"|\bscratch that|\bI meant|\bI made (?:a|an) (?:mistake|error)|\bmy mistake"
     r"|\blet me (?:re(?!mind)|fix|correct|try again)"
     r"|(?<!if )\b(?:that|this|the above|which)(?: is| was|['’]s| would be) "
@@ -39,7 +48,9 @@ _RETRACTS = re.compile(
 _UNFINISHED = re.compile(r"(?::|\A[\s,]*+(?:\.\.\.|…)|\A\s*+,|(?:```|~~~)json\w?)\Z", re.I)
 _SENTENCE_END = re.compile(r"(?<!e\.g)[.!?]\s+(?=\w)|\n\s*\n(?=\w)")
 _INTRODUCES = re.compile(
-    r"(?:[:：=→]|\b(?:is|are|was|were|be|get|got|gives|returns?))[\s*`]*+\Z", re.I
+    r"(?:[:：=→]|\b(?:is|are|was|were|be|get|got|gives|returns?"
+    r"|or|maybe|perhaps|possibly|probably|rather|just|only))[\s*`]*+\Z",
+    re.I,
 )
 _CITES = re.compile(
     r"(?:\b(?:sources?|references?|refs?|citations?|see|per|cf|according to)[\s:.]*+|[\w)])\Z", re.I
@@ -62,7 +73,13 @@ def cites(before: str) -> bool:
     return bool(_CITES.search(before[-40:]))
 
 
+def refuses(words: str) -> bool:
+    """Whether the request itself is turned down, whatever else the reply holds."""
+    return bool(_REFUSES.search(words))
+
+
 def declines(words: str) -> bool:
+    """Whether something, not necessarily everything, is said to be out of reach."""
     return bool(_DECLINES.search(words))
 
 

@@ -13,7 +13,8 @@ CLOSERS = {'"': '"', "'": "'", "“": "”“", "”": "”", "„": "“”", "
 _RUNS = {
     opener: re.compile(rf"(?:[^{closers}\\]++|\\.)*+", re.S) for opener, closers in CLOSERS.items()
 }
-_SIMPLE = re.compile(r'"([^"\\\x00-\x1f]*+)"(?!\w)')
+_SIMPLE = re.compile(r'"([^"\\\x00-\x1f]*+)"(?![\w$.@*<(-])')
+_BEGINS_QUOTATION = re.compile(r"[\w$.@*<(-]")
 # What follows a string that has ended: structure, as opposed to more words.
 _STRUCTURE = re.compile(r"""\s*+(?:[:}\]]|\Z|,\s*+(?:["'“‘{\[}\]\d]|\Z|[\w$]++\s*+:))""")
 _CONTROL = re.compile(r"[\x00-\x1f]")
@@ -69,7 +70,7 @@ def _closing_quote(text: str, start: int, repairs: dict[str, None]) -> int:
             if before.isspace() or after.isalnum() or _STRUCTURE.match(text, position + 1):
                 raise _unclear("quotes inside it must be escaped", text[start:position], position)
             in_quotation = False
-        elif after.isalnum() and (before in " (=" or position == start + 1):
+        elif _BEGINS_QUOTATION.match(after) and (before in " (=" or position == start + 1):
             in_quotation = True
         else:
             return position

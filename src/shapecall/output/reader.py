@@ -26,15 +26,21 @@ __all__ = ["Reader", "check_size", "read_json", "unfenced", "write_json"]
 
 BLANK = r"[\s\ufeff\u200b-\u200d\u2060]"
 _SPACE = re.compile(r"[ \t\r\n]*+")
-_FILLER = re.compile(rf"{BLANK}++|(?P<comment>(?://|#(?=\s))[^\r\n]*+|/\*.*?(?:\*/|\Z))", re.S)
+# "#fff" and "#7" could be values, so a hash needs a space or a phrase after it to be a comment.
+_COMMENT = r"(?://|#(?=\s|[^\W\d]++ \w))[^\r\n]*+|/\*.*?(?:\*/|\Z)"
+_FILLER = re.compile(rf"{BLANK}++|(?P<comment>{_COMMENT})", re.S)
 _OMISSION = re.compile(
-    r"\.\.\.|…|\A//[\s\d.,]*\d[\s,]*+\Z|\b(?:etc|and so on|omitted|truncated|brevity|continue[sd]"
-    r"|rest of|the rest|remaining|others|(?:\d|and|add|many|several) more|go(?:es)? here"
-    r"|(?:more|other|additional|further) \w+s)\b|\A\W++more\b",
+    r"\.\.\.|…|\b(?:etc|and so on|omitted|truncated|brevity|continue[sd]|rest of|the rest|skipped"
+    r"|remaining|others|(?:\d++|and|add|many|several) more|go(?:es)? here|and so forth|snip"
+    r"|(?:more|other|additional|further) (?:field|item|entr|element|key|row|line|propert)\w*+)\b"
+    r"|\A\W++(?:more|other|additional)\b"
+    r"|\A//\s*+\d[\s\d.,]*+\Z",  # A floor division.
     re.I,
 )
+_FULL_WIDTH = {"：": ":", "，": ","}
+_BARE_KEY = re.compile(r"(?:[^\W\d]|\$)[\w$-]*+|[0-9]++(?=\s*+:)")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]?[0-9]++)?")
-_WORD = re.compile(r"(?:[^\W\d]|\$)[\w$-]*+")
+_WORD = re.compile(r"\w++")
 _LITERALS = {"true": True, "false": False, "null": None, "none": None}
 _MORE_MEMBERS = re.compile(r"""\s*+,\s*+["'][^"'\n]{1,100}+["']\s*+:""")
 _OPENING_FENCE = re.compile(
@@ -85,6 +91,9 @@ class Reader:
             else:
                 self.repairs["removed comments"] = None
             char = text[self.position : self.position + 1]
+        if char in _FULL_WIDTH:
+            self.repairs["read full-width punctuation"] = None
+            return _FULL_WIDTH[char]
         return char
 
     def _value(self, depth: int) -> Any:
@@ -168,7 +177,7 @@ class Reader:
         if char in CLOSERS:
             key, self.position = read_string(self.text, self.position, self.repairs)
             return key
-        word = _WORD.match(self.text, self.position)
+        word = _BARE_KEY.match(self.text, self.position)
         if not word:
             self._fail("expected a key in double quotes")
         self.position = word.end()
@@ -194,6 +203,10 @@ class Reader:
         if char == ",":
             self.position += 1
             char = self.skip()
+            if char == "," and closer == "}":  # In an array it could mark a missing element.
+                self.position += 1
+                self.repairs["removed a doubled comma"] = None
+                char = self.skip()
             if char == closer:
                 self.repairs["removed a trailing comma"] = None
         elif char != closer:
@@ -227,7 +240,7 @@ def read_whole(text: str) -> tuple[Any, list[str]]:
     """The one value that `text` consists of, with its repairs, or raise `Unreadable`."""
     reader = Reader(text)
     value = reader.read(0)
-    if text[reader.position :].strip():
+    if reader.skip():
         raise Unreadable("not valid JSON: there is more text after the value", reader.position)
     return value, list(reader.repairs)
 

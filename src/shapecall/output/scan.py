@@ -37,17 +37,21 @@ _THOUGHT_FENCES = ("think", "thinking", "thought", "reasoning")
 
 # How JSON begins, as opposed to a bracket in a sentence.
 _BEGINS_JSON = re.compile(
-    rf"""\{{{BLANK}*+(?:["'“”„‘{{}}\\]|/[/*]|\#\s|[\w$.-]{{1,80}}+(?:[ ]\w{{1,40}}+)?\s*+[:=]|\w*+\Z)
+    rf"""\{{{BLANK}*+(?:["'“”„‘{{}}\\]|/[/*]|\#\s
+                  |[\w$.-]{{1,80}}+(?:[ ]\w{{1,40}}+)?\s*+[:=：]|\w*+\Z)
+      |\[[\w ]{{1,40}}+,
       |\[{BLANK}*+(?:["'“”„‘{{\[\](\\]|/[/*]|\#\s|[-+.]?\d|\.\.\.|…|\Z
                   |(?:true|false|null|none|nan|-?infinity)\b)""",
     re.I | re.X,
 )
 _BROKEN_TOKEN = re.compile(
-    rf"""(?P<opens>[{{\[])|(?P<closes>[}}\]])|(?P<stop>(?:{_CLOSES})(?=[ ]*+\r?\n))
+    rf"""(?P<opens>[{{\[])|(?P<closes>[}}\]])|(?P<stop>{_CLOSES})
       |"(?:[^"\\\n]++|\\.)*+"?|(?<!\w)'(?:[^'\\\n]++|\\.)*+'?""",
     re.I | re.X,
 )
-_STARTS_LINE = re.compile(r"(?:\n|```\w*|~~~\w*|[>▷}\]])[ \t\ufeff]*+\Z")
+_CLOSES_ON_ITS_LINE = re.compile(rf"^(?:{_CLOSES})[ \r]*+$", re.I | re.M)
+_INTERVAL = re.compile(r"\[[-+\d.,\s]++")
+_ENDS_IN_FENCE = re.compile(r"(?:```|~~~)\w*+\Z")
 _ENDS_LINE = re.compile(r"[ \t}\];]{0,200}+(?:[\r\n<{\[]|```|~~~|\Z)")
 
 
@@ -94,6 +98,10 @@ def scan(text: str) -> Layout:
             piece.in_code = in_program and not piece.alone
             layout.pieces.append(piece)
             position = piece.end
+            if piece.error and not layout.start:
+                # A draft in reasoning can leave a string open, which would hide the closing tag.
+                closing = _CLOSES_ON_ITS_LINE.search(text, piece.start, piece.end)
+                position = closing.start() if closing else position
             if len(layout.pieces) > MAX_PIECES:
                 raise Invalid(f"the reply holds more than {MAX_PIECES:,} separate JSON values")
     return layout
@@ -126,18 +134,17 @@ def _piece(reader: Reader, start: int) -> Piece:
         piece = Piece(start, len(text), error=error.reason)
         _find_end(piece, text, error.position)
     before = text[max(0, start - 40) : start]
-    starts_line = _STARTS_LINE.search(before) or not before.strip(" \t\ufeff")
+    before = before.rstrip(" \t\ufeff")
+    starts_line = not before or before[-1] in "\n>▷}]" or _ENDS_IN_FENCE.search(before)
     piece.alone = bool(starts_line and _ENDS_LINE.match(text, piece.end))
     return piece
 
 
 def _find_end(piece: Piece, text: str, failed_at: int) -> None:
     """End a broken piece where its brackets balance, and never before the reader stopped."""
-    if failed_at < len(text) and re.fullmatch(r"\[[-+\d.,\s]++", text[piece.start : failed_at]):
-        interval = text.startswith(")", failed_at)
-        if interval:
-            piece.end = failed_at + 1
-            return
+    if text.startswith(")", failed_at) and _INTERVAL.fullmatch(text, piece.start, failed_at):
+        piece.end = failed_at + 1
+        return
     depth = 0
     for token in _BROKEN_TOKEN.finditer(text, piece.start):
         if token["stop"] and token.start() >= failed_at:

@@ -9,13 +9,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic_core import SchemaError
 
 from shapecall.errors import Attempt, InvalidOutputError, UsageError, one_line
-from shapecall.output.choose import ECHO, MAX_LAYERS, Chooser, Mismatch
+from shapecall.output.choose import ECHO, MAX_LAYERS, Chooser, Mismatch, resembles
 from shapecall.output.envelope import has_schema_layout, is_echo, peel, reports_failure
 from shapecall.output.form import Form
 from shapecall.output.guide import Guide
@@ -23,6 +23,7 @@ from shapecall.output.mend import Fit
 from shapecall.output.outline import Outline
 from shapecall.output.problems import Invalid, bounded, note, problem
 from shapecall.output.reader import check_size
+from shapecall.output.specs import item_schema, item_type, structure
 from shapecall.output.validators import SchemaValidator, TypeValidator
 from shapecall.output.values import TOO_DEEP, read_clean, write_json
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CACHE_SIZE = 512
+_write_schema = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 
 @dataclass(slots=True)
@@ -50,7 +52,7 @@ class Shape:
         spec: Any,
         schema: dict[str, Any],
         outline: dict[str, Any],
-        validate: Callable[[str], Any],
+        validate: Callable[[str, bool], Any],
     ) -> None:
         self.schema = schema
         title = schema.get("title") or (spec.__name__ if isinstance(spec, type) else "")
@@ -63,15 +65,17 @@ class Shape:
     def item(self) -> "Shape | None":
         """The shape of the elements, if this is a list whose elements are all alike."""
         if isinstance(self._spec, dict):
-            spec: Any = _item_schema(self._spec)
+            spec: Any = item_schema(self._spec)
         else:
-            spec = _item_type(self._spec)
+            spec = item_type(self._spec)
         return None if spec is None else shape_of(spec)
 
     def decode(self, text: str, form: Form | None = None, *, arguments: bool = False) -> Decoded:
         """The one valid value that `text` gives, or raise `Invalid`."""
         check_size(text)
-        source = text.strip(" \t\r\n") or ("{}" if arguments else "")
+        source = text.strip(" \t\r\n")
+        if arguments and source in ("", "null"):
+            source = "{}"
         try:
             try:
                 found, end = read_clean(source)
@@ -80,21 +84,22 @@ class Shape:
             repairs: list[str] = []
             if end != len(source):
                 found, repairs = self._search(text, form, arguments)
-            value, fit = self._settle(found, form)
-            if not arguments and not found and found == {}:
-                self._refuse_empty(fit)
+            value, fit = self._settle(found, form, arguments)
             if value is not found or end != len(source):
                 source = write_json(value)
         except RecursionError:
             raise Invalid(TOO_DEEP) from None
         if fit.faults:
-            raise Invalid(fit.faults + self._other_problems(source, fit.faults))
+            raise Invalid(fit.faults + self._other_problems(source, fit))
         repairs += fit.repairs
-        return Decoded(self._validate(source), bounded(repairs) if repairs else (), source)
+        value = self._validate(source, fit.forbid_extras)
+        return Decoded(value, bounded(repairs) if repairs else (), source)
 
     def _search(self, text: str, form: Form | None, arguments: bool) -> tuple[Any, list[str]]:
         wrapper = form.wrapper if form else None
-        chooser = Chooser(self._root, self.schema, wrapper, lambda v: self._settle(v, form)[0])
+        chooser = Chooser(
+            self._root, self.schema, wrapper, lambda v: self._settle(v, form, arguments)[0]
+        )
         try:
             return chooser.choose(text)
         except Mismatch as mismatch:
@@ -102,34 +107,44 @@ class Shape:
             self.decode(write_json(mismatch.value), form, arguments=arguments)
             raise Invalid(mismatch.problems) from None
 
-    def _settle(self, found: Any, form: Form | None) -> tuple[Any, Fit]:
+    def _settle(self, found: Any, form: Form | None, arguments: bool) -> tuple[Any, Fit]:
         """Unwrap and mend. A layer comes off only while the value does not fit with it on."""
         root, value = self._root, found
-        null_is_absent = form is not None and form.null_is_absent
-        if type(value) is dict and form and form.wrapper in value and len(value) == 1:
-            value = value[form.wrapper]
+        is_wrapped = form and type(found) is dict and form.wrapper in found and len(found) == 1
+        if form and is_wrapped:
+            value = found[form.wrapper]
+        best = self._fit(value, form, may_be_empty=arguments)
+        if best[1].fits:
+            return best
+        if is_wrapped and not root.keys.isdisjoint(found):  # A field named like the wrapper.
+            bare = self._fit(found, form, may_be_empty=arguments)
+            if bare[1].fits:
+                return bare
         layers: list[str] = []
-        best: tuple[Any, Fit] | None = None
-        for _ in range(MAX_LAYERS + 1):
-            fit = Fit(null_is_absent)
-            mended = fit.mend(value, root)
-            if type(value) is dict and not value.keys() <= root.keys:
-                self._check_foreign_keys(value, form, fit)
-            if layers:
-                fit.repairs[:0] = layers
-                if value == {}:
-                    self._refuse_empty(fit)
-            if fit.fits:
-                return mended, fit
-            is_closer = isinstance(value, dict) and not root.keys.isdisjoint(value)
-            if best is None or is_closer or (root.taking[list] and isinstance(value, list)):
-                best = mended, fit
-            if not (layer := peel(value, root)):
-                break
+        while len(layers) < MAX_LAYERS and (layer := peel(value, root)):
             value = layer[0]
             layers.append(layer[1])
-        assert best is not None
+            mended, fit = self._fit(value, form, may_be_empty=arguments)
+            fit.repairs[:0] = layers
+            if fit.fits:
+                return mended, fit
+            if resembles(value, root) and value:  # Its problems say more than the wrapper's.
+                best = mended, fit
         return best
+
+    def _fit(self, value: Any, form: Form | None, may_be_empty: bool) -> tuple[Any, Fit]:
+        fit = Fit(form is not None and form.null_is_absent)
+        mended = fit.mend(value, self._root)
+        if type(value) is dict:
+            if "properties" in value or not value.keys() <= self._root.keys:
+                self._check_foreign_keys(value, form, fit)
+            elif not value and not may_be_empty:
+                self._refuse_empty(fit)
+        elif type(value) is str and type(mended) is dict:
+            # The checks above must see the object itself, so it is peeled like any other layer.
+            fit.misfits += 1
+            return value, fit
+        return mended, fit
 
     def _check_foreign_keys(self, value: dict[str, Any], form: Form | None, fit: Fit) -> None:
         """Refuse objects that can pass for the shape only because it ignores unknown keys."""
@@ -147,48 +162,15 @@ class Shape:
             names = ", ".join(name for option in options for name in option.fields)
             fit.faults.append(note((), f"must give at least one of the fields {names}, got {{}}"))
 
-    def _other_problems(self, source: str, faults: list[str]) -> list[str]:
+    def _other_problems(self, source: str, fit: Fit) -> list[str]:
         """What the validator finds elsewhere, so that one correction can put everything right."""
-        places = {fault.partition(": ")[0] for fault in faults}
+        places = {fault.partition(": ")[0] for fault in fit.faults}
         if "the answer" not in places:
             try:
-                self._validate(source)
+                self._validate(source, fit.forbid_extras)
             except Invalid as invalid:
                 return [one for one in invalid.problems if one.partition(": ")[0] not in places]
         return []
-
-
-def _item_type(spec: Any) -> Any:
-    from collections.abc import Sequence
-    from typing import Annotated
-
-    from pydantic import RootModel
-
-    origin, arguments = get_origin(spec), get_args(spec)
-    if origin is Annotated:
-        return _item_type(arguments[0])
-    if isinstance(spec, type) and issubclass(spec, RootModel):
-        return _item_type(spec.model_fields["root"].annotation)
-    if hasattr(spec, "__value__") and not arguments:
-        return _item_type(spec.__value__)
-    if origin in (list, Sequence, set, frozenset) or (origin is tuple and arguments[1:] == (...,)):
-        return arguments[0] if arguments else Any
-    return Any if spec is list else None
-
-
-def _item_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
-    items = schema.get("items")
-    if schema.get("type") != "array" or not isinstance(items, dict) or "prefixItems" in schema:
-        return None
-    shared = {key: schema[key] for key in ("$schema", "$defs", "definitions") if key in schema}
-    if not re.search(r'"\$ref": "#(?!/\$defs/|/definitions/)', json.dumps(schema)):
-        if not shared.keys() & items.keys():
-            return {**shared, **items}
-    # References reach into the list's own schema, so the element's must carry all of it.
-    moved = json.loads(json.dumps(schema).replace('"$ref": "#', '"$ref": "#/$defs/list'))
-    moved = {key: value for key, value in moved.items() if key not in ("$id", "id", "$schema")}
-    dialect = {key: schema[key] for key in ("$schema",) if key in schema}
-    return {**dialect, "$ref": "#/$defs/list/items", "$defs": {"list": moved}}
 
 
 # By identity, because types that compare equal can differ: `int | str` and `str | int`.
@@ -205,12 +187,12 @@ def shape_of(spec: Any) -> Shape:
         return spec
     if isinstance(spec, dict):
         try:
-            return _schema_shape(json.dumps(spec, allow_nan=False))
+            return _schema_shape(_write_schema(spec))
         except (TypeError, ValueError, RecursionError) as error:
             if isinstance(error, UsageError):
                 raise
             raise UsageError(f"A JSON Schema must be plain JSON: {error}") from None
-    key = _structure(spec)
+    key = structure(spec)
     shape = _by_structure.get(key)
     if shape is None:
         shape = _type_shape(spec)
@@ -220,19 +202,6 @@ def shape_of(spec: Any) -> Shape:
         _by_identity[id(spec)] = spec, shape
         _by_structure[key] = shape
     return shape
-
-
-def _structure(spec: Any) -> Any:
-    """A key for types such as `list[X]`, which are new objects each time they are written.
-
-    The ids in it stay valid because the cached shape holds the type they came from.
-    """
-    arguments = getattr(spec, "__args__", None)
-    if type(arguments) is not tuple or isinstance(spec, type):
-        return (type(spec), spec) if type(spec) in (str, int) else id(spec)
-    metadata = getattr(spec, "__metadata__", ())
-    origin = None if metadata else getattr(spec, "__origin__", None)
-    return type(spec), id(origin), *map(_structure, arguments), *map(id, metadata)
 
 
 @lru_cache(_CACHE_SIZE)

@@ -48,8 +48,10 @@ class TypeValidator:
         self._validate = adapter.validator.validate_json
         self._strict = strict
 
-    def __call__(self, text: str) -> Any:
+    def __call__(self, text: str, forbid_extras: bool) -> Any:
         try:
+            if forbid_extras:
+                return self._validate(text, strict=self._strict, extra="forbid")
             return self._validate(text, strict=self._strict)
         except ValidationError as failure:
             details = failure.errors(include_url=False, include_context=False)[:_MAX_ERRORS]
@@ -135,7 +137,7 @@ class SchemaValidator:
                 f"Not a usable JSON Schema: {place}{': ' * bool(place)}{reason}"
             ) from None
 
-    def __call__(self, text: str) -> Any:
+    def __call__(self, text: str, forbid_extras: bool) -> Any:
         value = _plain(text)
         if self._validator.is_valid(value):
             return value
