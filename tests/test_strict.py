@@ -113,7 +113,9 @@ def as_written(root, node, value):
     if "anyOf" in node:
         defs = {"$defs": root.get("$defs", {})}
         tries = [(branch, as_written(root, branch, value)) for branch in node["anyOf"]]
-        return max((v for b, v in tries if accepts(b | defs, v)), key=size, default=value)
+        fitting = (written for branch, written in tries if accepts(branch | defs, written))
+        # The branch that keeps the most, and then the one with the fewest fillers.
+        return max(fitting, key=lambda each: (size(each), -len(repr(each))), default=value)
     if isinstance(value, list) and "items" in node:
         return [as_written(root, node["items"], each) for each in value]
     if isinstance(value, dict) and node.get("type") == "object":
