@@ -195,6 +195,26 @@ def test_limits(spec, frame):
         decode(spec, frame.format(json.dumps(["x" * 10_000_000])))
 
 
+class Sum(BaseModel):
+    op: Literal["+"]
+    of: "Sum | Product | int"
+
+
+class Product(BaseModel):
+    op: Literal["*"]
+    of: "Sum | Product | int"
+
+
+def test_nested_unions_end_quickly():
+    def nested(depth, leaf):
+        return '{"op": "+", "of": ' * depth + leaf + "}" * depth
+
+    assert decode(Sum, nested(8, '"1"'))
+    assert "discriminator" in str(refusal(Sum, nested(60, "1")))
+    assert decode(Sum.model_json_schema(), nested(60, '"1"'))
+    assert refusal(Sum.model_json_schema(), nested(60, '"x"'))
+
+
 def test_read_json_keeps_numbers_exact():
     value = read_json("```json\n{'a': [0.12345678901234567890, 1e2, 10, None,]}\n```")
     assert value == {"a": [Decimal("0.12345678901234567890"), 100, 10, None]}

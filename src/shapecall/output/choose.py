@@ -34,6 +34,8 @@ _FOLLOWS_KEY = re.compile(r"""(?:\A|[,{\n])\s*+["'][^"'\n]++["']\s*+:\s*+\Z""")
 _PRECEDES_MORE = re.compile(
     r"""[\s,}\]]*+["'][^"'\n]{1,100}+["']\s*+:|[}\]]*+\s*+,\s*+(?:["'\d-]|\w++\s*+:\s*+["'\d\[{])"""
 )
+# What is left over when an unescaped quote and a bracket inside a string end a value early.
+_STRAY_ENDING = re.compile(r"""["'](?:\s*+[}\]]|,\s*+["'][^"'\n]{1,100}+["']:)""")
 _BLANK_VALUE = (
     r"""["']?(?:\.\.\.|…|<[^<>]{1,60}+>)["']?"""
     r"|(?:str|string|int|integer|number|float|bool|boolean)\b"
@@ -128,6 +130,9 @@ class Chooser:
                 raise Invalid(piece.error)
             if _is_fragment(piece, text, before[piece.start], self.place):
                 raise Invalid("not valid JSON: the reply holds only part of a larger value")
+        gaps = [gap for place, gap in before.items() if place >= rivals[0].end]
+        if any(_STRAY_ENDING.search(gap) for gap in [*gaps, text[ends[-1] :]]):
+            raise Invalid("not valid JSON: it seems to go on after its end; escape inner quotes")
         self._check_agreement(rivals)
         after = text[rivals[-1].end :]
         words = " ".join([*before.values(), text[ends[-1] :]])

@@ -172,6 +172,7 @@ class Option:
             self.types &= kinds | {int} if Decimal in kinds else kinds
         self.kind: str | None = next(iter(self._all("x-shapecall-kind", str)), None)
         self.converted = bool(self._all("x-shapecall-converted", bool))
+        self.tagged = bool(self._all("x-shapecall-tagged", bool))
         self.drops_extras = bool(self._all("x-shapecall-drops-extras", bool))
         self.synonyms: list[list[str]] = next(iter(self._all("x-shapecall-synonyms", list)), [])
         self.formatted = self.kind in TIMES or bool(self._all("format", str))

@@ -16,10 +16,11 @@ class Fit(ScalarFit):
     """One pass over a value.
 
     `forbid_extras` says that pydantic must not ignore unknown keys this time: it could fall back
-    on an alternative of a union that drops the whole answer.
+    on an alternative of a union that drops the whole answer. `rework` is how many times a validator
+    may go over the innermost value, since it tries each alternative of each union around it.
     """
 
-    __slots__ = ("_unions", "forbid_extras", "null_is_absent")
+    __slots__ = ("_unions", "forbid_extras", "null_is_absent", "rework")
 
     def __init__(self, null_is_absent: bool) -> None:
         self.null_is_absent = null_is_absent
@@ -27,6 +28,7 @@ class Fit(ScalarFit):
         self.faults = []
         self.misfits = 0
         self.forbid_extras = False
+        self.rework = 1
         self._unions: dict[tuple[int, int], tuple[Any, Any, Fit]] = {}
 
     @property
@@ -60,12 +62,14 @@ class Fit(ScalarFit):
             if type(value) is dict:
                 options = place.taking[dict]
                 fit.forbid_extras |= not fit.fits or any(_drops_all(value, o) for o in options)
+            fit.rework *= _passes(value, place.taking[type(value)])
             self._unions[key] = value, mended, fit
         _, mended, fit = self._unions[key]
         self.repairs += fit.repairs[: MAX_NOTES + 1]
         self.faults += fit.faults[: MAX_NOTES + 1]
         self.misfits += fit.misfits
         self.forbid_extras |= fit.forbid_extras
+        self.rework = max(self.rework, fit.rework)
         return mended
 
     def _best_option(self, value: Any, place: Place, trail: Trail) -> tuple[Any, "Fit"]:
@@ -173,6 +177,14 @@ class Fit(ScalarFit):
                 result = list(value) if result is value else result
                 result[index] = mended
         return result
+
+
+def _passes(value: Any, options: list[Option]) -> int:
+    """How many alternatives a validator follows into the containers that a value holds."""
+    if type(value) is dict:
+        keys = [key for key, item in value.items() if type(item) in (dict, list)]
+        options = [o for o in options if o.is_map or not o.fields.keys().isdisjoint(keys)]
+    return max(1, sum(not option.tagged for option in options))
 
 
 def _drops_all(value: dict[str, Any], option: Option) -> bool:

@@ -75,9 +75,8 @@ class Outline:
                 choices = [one[0] if isinstance(one, tuple) else one for one in core["choices"]]
                 return self._union(choices, config)
             case "tagged-union":
-                return self._union(
-                    list({id(c): c for c in core["choices"].values()}.values()), config
-                )
+                choices = list({id(one): one for one in core["choices"].values()}.values())
+                return {**self._union(choices, config), "x-shapecall-tagged": True}
             case "literal" | "enum":
                 members = core["expected" if kind == "literal" else "members"]
                 values = [one.value if isinstance(one, Enum) else one for one in members]

@@ -52,7 +52,7 @@ class Shape:
         spec: Any,
         schema: dict[str, Any],
         outline: dict[str, Any],
-        validate: Callable[[str, bool], Any],
+        validate: Callable[[str, Fit], Any],
     ) -> None:
         self.schema = schema
         title = schema.get("title") or (spec.__name__ if isinstance(spec, type) else "")
@@ -92,7 +92,7 @@ class Shape:
         if fit.faults:
             raise Invalid(fit.faults + self._other_problems(source, fit))
         repairs += fit.repairs
-        value = self._validate(source, fit.forbid_extras)
+        value = self._validate(source, fit)
         return Decoded(value, bounded(repairs) if repairs else (), source)
 
     def _search(self, text: str, form: Form | None, arguments: bool) -> tuple[Any, list[str]]:
@@ -167,7 +167,7 @@ class Shape:
         places = {fault.partition(": ")[0] for fault in fit.faults}
         if "the answer" not in places:
             try:
-                self._validate(source, fit.forbid_extras)
+                self._validate(source, fit)
             except Invalid as invalid:
                 return [one for one in invalid.problems if one.partition(": ")[0] not in places]
         return []
@@ -215,6 +215,7 @@ def _type_shape(spec: Any) -> Shape:
         raise UsageError(f"A shape is a type or a JSON Schema dict, not {one_line(repr(spec), 80)}")
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(spec)
+        adapter.rebuild(raise_errors=True)  # Names an undefined forward reference.
         schema = adapter.json_schema()
     except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError) as error:
         reason = one_line(str(error).partition("\n\n")[0], 300)

@@ -14,9 +14,13 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from shapecall.errors import UsageError, one_line
+from shapecall.output.mend import Fit
 from shapecall.output.problems import Invalid, note, problem, shown
 
 _MAX_ERRORS = 300
+# Both libraries take exponential time over unions nested in unions.
+_MAX_REWORK = 50_000
+_MAX_REWORK_FOR_NOTES = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +52,11 @@ class TypeValidator:
         self._validate = adapter.validator.validate_json
         self._strict = strict
 
-    def __call__(self, text: str, forbid_extras: bool) -> Any:
+    def __call__(self, text: str, fit: Fit) -> Any:
+        if fit.rework > _MAX_REWORK:
+            raise Invalid("the JSON is nested too deeply for a union that has no discriminator")
         try:
-            if forbid_extras:
+            if fit.forbid_extras:
                 return self._validate(text, strict=self._strict, extra="forbid")
             return self._validate(text, strict=self._strict)
         except ValidationError as failure:
@@ -118,6 +124,8 @@ _RULES = {
     "maxProperties": "must have at most {} fields",
     "pattern": "must match the pattern {}",
     "format": "must be a valid {}",
+    "oneOf": "must match exactly one of the alternatives",
+    "falseSchema": "must be left out",
     "uniqueItems": "must not repeat an item",
 }
 
@@ -128,7 +136,7 @@ class SchemaValidator:
 
         try:
             self._validator = jsonschema_rs.validator_for(
-                schema, validate_formats=True, retriever=_never_fetch, mask="the value"
+                schema, validate_formats=True, retriever=_never_fetch
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             reason = one_line(getattr(error, "message", str(error)), 300)
@@ -137,10 +145,12 @@ class SchemaValidator:
                 f"Not a usable JSON Schema: {place}{': ' * bool(place)}{reason}"
             ) from None
 
-    def __call__(self, text: str, forbid_extras: bool) -> Any:
+    def __call__(self, text: str, fit: Fit) -> Any:
         value = _plain(text)
         if self._validator.is_valid(value):
             return value
+        if fit.rework > _MAX_REWORK_FOR_NOTES:
+            raise Invalid("the JSON does not match the schema, deep inside nested alternatives")
         raise Invalid(map(str, _schema_errors(self._validator.iter_errors(value))))
 
 
@@ -161,19 +171,21 @@ def _schema_errors(failures: Iterable[Any]) -> list[_Error]:
         elif name in ("anyOf", "oneOf") and facts.get("context") and all(facts["context"]):
             errors += _closest([_schema_errors(branch) for branch in facts["context"]], path)
         else:
-            rule = _schema_rule(name, facts) or failure.message.removeprefix("the value ")
+            rule = _schema_rule(name, facts)
             errors.append(_Error(path, rule, failure.instance, name in ("enum", "const")))
     return errors
 
 
-def _schema_rule(name: str, facts: dict[str, Any]) -> str | None:
+def _schema_rule(name: str, facts: dict[str, Any]) -> str:
     if name == "type":
         names = (f"{'an' if kind[0] in 'aio' else 'a'} {kind}" for kind in facts["types"])
         return "must be " + " or ".join(names).replace("a null", "null")
     if name in ("enum", "const"):
         choices = facts["options"] if name == "enum" else facts.values()
         return "must be " + " or ".join(map(shown, choices))
-    return _RULES[name].format(*facts.values()) if name in _RULES else None
+    if name in _RULES and "error" not in facts:
+        return _RULES[name].format(*facts.values())
+    return f'must satisfy the schema\'s "{name}"'
 
 
 def _plain(text: str) -> Any:
