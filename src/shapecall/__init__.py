@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         ProviderError,
         RefusalError,
         ShapecallError,
+        ToolError,
         TruncatedError,
         UsageError,
     )
@@ -43,6 +44,7 @@ __all__ = [
     "TextDelta",
     "Tool",
     "ToolCall",
+    "ToolError",
     "ToolResult",
     "TruncatedError",
     "Usage",

@@ -50,11 +50,15 @@ class InvalidOutputError(ShapecallError):
 
 
 class TruncatedError(ShapecallError):
-    """The reply was cut short by a token limit. `reply` is the text that did arrive."""
+    """The reply was cut short by a token limit.
 
-    def __init__(self, message: str, reply: str = "") -> None:
+    `reply` is the text that did arrive, and `reason` the provider's word for the stop.
+    """
+
+    def __init__(self, message: str, reply: str = "", reason: str = "") -> None:
         super().__init__(message)
         self.reply = reply
+        self.reason = reason
 
 
 class RefusalError(ShapecallError):
@@ -75,6 +79,10 @@ class ProviderError(ShapecallError):
 
 class ContextOverflowError(ProviderError):
     """The conversation does not fit the model's context window."""
+
+
+class ToolError(Exception):
+    """For a tool to raise: the model reads just the message, and no traceback is logged."""
 
 
 def one_line(text: str, limit: int) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from shapecall.errors import UsageError
 from shapecall.files import PDF, Image
+from shapecall.usage import Usage
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -46,6 +47,8 @@ class Message:
     call_id: str = ""
     is_error: bool = False
     native: Native | None = None
+    usage: Usage | None = None
+    """What an assistant turn cost."""
 
     @property
     def text(self) -> str:

@@ -19,9 +19,25 @@ from shapecall.wires.failures import Failure
 # No tokenizer in use joins two of these into one token, bar the odd pair.
 _TOKEN_AT_MOST = re.compile(r"[\u3040-\ud7af]{1,4}|[^\W\d_]{1,16}|\d{1,3}")
 _SMALLEST_CONTEXT = 512
+_SIXTEEN_DIGITS = re.compile(r"\d{16}(?=\s*[,}\]])(?<!\d{17})")
 
 
 def ask(
+    target: Target, task: Task, history: History, policy: RetryPolicy, narrator: Narrator | None
+) -> Steps[tuple[Plan, Reply]]:
+    plan, reply = yield from _ask_until_accepted(target, task, history, policy, narrator)
+    if target.provider.drops_overflow:
+        _check_nothing_dropped(plan, history, reply.usage.input_tokens)
+    if plan.ask.format and not target.provider.shows_schema and _cuts_a_number(reply, history):
+        if narrator:
+            yield narrator.start_over("the server's grammar cut a long number short")
+        spent, task = reply.usage, task._replace(unconstrained=True)
+        plan, reply = yield from _ask_until_accepted(target, task, history, policy, narrator)
+        reply.usage += spent
+    return plan, reply
+
+
+def _ask_until_accepted(
     target: Target, task: Task, history: History, policy: RetryPolicy, narrator: Narrator | None
 ) -> Steps[tuple[Plan, Reply]]:
     plan = plan_for(target, task)
@@ -44,9 +60,16 @@ def ask(
             if narrator:
                 yield narrator.start_over(reason)
         else:
-            if target.provider.drops_overflow:
-                _check_nothing_dropped(plan, history, reply.usage.input_tokens)
             return plan, reply
+
+
+def _cuts_a_number(reply: Reply, history: History) -> bool:
+    """llama.cpp's JSON grammar ends a number at 16 digits, whatever the model was copying."""
+    if not (runs := set(_SIXTEEN_DIGITS.findall(reply.text))):
+        return False
+    given = " ".join(message.text for message in history.messages)
+    longer = re.findall(r"\d{17,}", re.sub(r"(?<=\d)[,_' ](?=\d{3}\b)", "", given))
+    return any(digits[:16] in runs for digits in longer)
 
 
 def _check_nothing_dropped(plan: Plan, history: History, read: int) -> None:

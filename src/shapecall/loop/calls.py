@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from shapecall import jsontext
-from shapecall.errors import one_line
+from shapecall.errors import ToolError, one_line
 from shapecall.events import ToolResult
 from shapecall.loop.history import History
 from shapecall.messages import Message, ToolCall
@@ -23,10 +23,6 @@ from shapecall.wires.base import RawCall
 _TOO_EARLY = "Error: give the answer on its own, once you have read the other results."
 
 logger = logging.getLogger("shapecall")
-
-
-class NotRun(Exception):
-    """Why a call was not run, in words for the model."""
 
 
 class Caller:
@@ -90,11 +86,13 @@ class Caller:
             yield [call]
         if (tool := self._tools.get(call.name)) is None:
             known = ", ".join(self._tools) or "none"
-            return NotRun(f"there is no tool {one_line(call.name, 80)!r}. The tools are: {known}.")
+            return ToolError(
+                f"there is no tool {one_line(call.name, 80)!r}. The tools are: {known}."
+            )
         try:
             decoded = tool.spec.shape.decode(call.raw, arguments=True)
         except Invalid as invalid:
-            return NotRun("invalid arguments.\n" + "\n".join(invalid.problems))
+            return ToolError("invalid arguments.\n" + "\n".join(invalid.problems))
         except Exception as error:  # a validator's bug is the tool's, like any other
             return error
         if decoded.repairs:
@@ -105,7 +103,7 @@ class Caller:
             verdict = yield lambda io: io.work(partial(approve, call))
             if verdict is not True:
                 reason = f": {verdict}" if verdict and isinstance(verdict, str) else "."
-                return NotRun(f"the user declined this call{reason}")
+                return ToolError(f"the user declined this call{reason}")
         return partial(tool.handler, **decoded.value)
 
     def _finish(self, call: ToolCall, job: Any, is_started: bool) -> Steps[None]:
@@ -114,7 +112,7 @@ class Caller:
                 raise job
             value = yield lambda io: io.join(job) if is_started else io.work(job)
             content, is_error = value if isinstance(value, str) else _as_json(value), False
-        except NotRun as refusal:
+        except ToolError as refusal:
             content, is_error = f"Error: {refusal}", True
         except Exception as error:
             logger.warning("Tool %s raised", call.name, exc_info=error)

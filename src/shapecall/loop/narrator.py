@@ -4,7 +4,6 @@ Since the last `Retry`, the text deltas add up to what the model wrote (reasonin
 the time of the `Result` the items are exactly the answer's elements, however it was written.
 """
 
-
 from pydantic_core import from_json
 
 from shapecall.events import Item, Partial, Progress, Retry, TextDelta
@@ -92,7 +91,7 @@ class Narrator:
                 if self._items_stopped:
                     break
                 try:
-                    decoded = item.decode(element, self._item_form)
+                    decoded = item.decode(element, self._item_form, arguments=element == "{}")
                 except Invalid:  # the whole answer is judged at its end
                     self._items_stopped = True
                 else:

@@ -1,13 +1,15 @@
 """Decides how a task is put to a server. A plan is made once and serves every like request."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from shapecall import jsontext
 from shapecall.loop import prompted
+from shapecall.loop.demonstration import NOTICE, demonstrate
 from shapecall.loop.target import Target
+from shapecall.messages import Message
 from shapecall.output.form import Dialect, Form
 from shapecall.output.refs import inline_refs
 from shapecall.output.shape import Shape
@@ -31,6 +33,8 @@ class Task(NamedTuple):
     tools: tuple[ToolSpec, ...]
     instructions: str
     stream: bool
+    unconstrained: bool = False
+    """Ask by prompt, whatever the mode."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +54,7 @@ class Plan:
 
 def plan_for(target: Target, task: Task) -> Plan:
     provider = target.provider
-    mode = target.mode_for(subject_of(task, provider))
+    mode = "prompt" if task.unconstrained else target.mode_for(subject_of(task, provider))
     key = (task, mode, provider)
     if (plan := target.plans.get(key)) is None:
         if len(target.plans) >= _KEPT_PLANS:
@@ -103,9 +107,18 @@ class _Planner:
     def _with_tools_in_prompt(self) -> Plan:
         shape, specs = self.task.shape, self.task.tools
         form, format = self._format(prompted.choice_shape(specs, shape), self.mode)
+        is_small = self.provider.dialect == "grammar"  # the servers that run small models
+        if is_small and isinstance(format, Offer) and form.wrapper and "$defs" not in form.schema:
+            # These take any root, and a wrapper is one more thing for the model to get wrong.
+            form = replace(form, schema=form.schema["properties"][form.wrapper], wrapper=None)
+            format = Offer(format.name, form.schema)
         prompt = prompted.instructions(specs, shape, form.wrapper)
         answer = Form({}, null_is_absent=form.null_is_absent)
-        return self._finish(prompt, [], format, form=answer, choice=form)
+        examples = []
+        if is_small:
+            examples = prompted.as_text(demonstrate(specs, shape, form.wrapper), form.wrapper)
+        prompt += f"\n{NOTICE}" if examples else ""
+        return self._finish(prompt, [], format, examples, form=answer, choice=form)
 
     def _format(
         self, shape: Shape, mode: Mode
@@ -124,6 +137,7 @@ class _Planner:
         prompt: str,
         tools: list[Offer],
         format: Offer | Literal["json_object"] | None = None,
+        examples: Sequence[Message] = (),
         **details: Any,
     ) -> Plan:
         settings, wire = self.target.settings, self.target.endpoint.wire
@@ -138,7 +152,7 @@ class _Planner:
             temperature=settings.temperature,
         )
         body = _merged(wire.envelope(ask, self.provider), settings.extra_body)
-        leading = body.pop(wire.conversation_field)
+        leading = body.pop(wire.conversation_field) + wire.items(examples, self.provider)
         opening = jsontext.dump({**body, wire.conversation_field: leading}).removesuffix(b"]}")
         return Plan(ask, opening + b"," * bool(leading), self.mode, **details)
 
@@ -156,7 +170,7 @@ def _offer(spec: ToolSpec) -> Offer:
 
 
 def _text_of(form: Form) -> str:
-    return jsontext.dump(form.schema).decode()
+    return prompted.schema_text(form.schema)
 
 
 def _merged(body: Json, extra: Mapping[str, Any]) -> Json:

@@ -3,16 +3,17 @@
 The history holds ordinary calls and results all the same; they become text only on the way out.
 """
 
+import json
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 from shapecall import jsontext
 from shapecall.messages import Message
-from shapecall.output.refs import inline_refs
+from shapecall.output.refs import copy, inline_refs, walk
 from shapecall.output.shape import Shape, shape_of
 from shapecall.tools import ToolSpec
-from shapecall.wires.base import Json, arguments_text
+from shapecall.wires.base import Json
 
 ANSWER = "answer"
 
@@ -51,14 +52,24 @@ def _moved(schema: Any, pointer: str) -> Any:
     return moved
 
 
+def schema_text(schema: Json) -> str:
+    """A schema for a prompt, without the titles that only repeat a field's name."""
+    lean = copy(schema)
+    for node, pointer in walk(lean):
+        name = pointer.rpartition("/")[2]
+        if str(node.get("title")).lower() == name.replace("_", " ").lower():
+            del node["title"]
+    return jsontext.dump(lean).decode()
+
+
 def instructions(tools: Sequence[ToolSpec], answer: Shape | None, wrapper: str | None) -> str:
     lines = ["You have these tools:"]
     for spec in tools:
-        parameters = jsontext.dump(inline_refs(spec.shape.schema)).decode()
+        parameters = schema_text(inline_refs(spec.shape.schema))
         lines.append(f"- {spec.name}: {spec.description}\n  Arguments: {parameters}")
     call = _wrapped('{"name": "<tool>", "arguments": {...}}', wrapper)
-    final = _wrapped(f'{{"{ANSWER}": ...}}', wrapper)
-    kind = f"JSON that fits {jsontext.dump(answer.schema).decode()}" if answer else "a string"
+    final = answer_text("...", wrapper)
+    kind = f"JSON that fits {schema_text(answer.schema)}" if answer else "a string"
     lines += [
         "Reply with one JSON object and nothing else.",
         f"To call a tool: {call}. You will then get its result.",
@@ -75,7 +86,7 @@ def as_text(messages: Sequence[Message], wrapper: str | None) -> list[Message]:
         if message.calls:
             names = {call.id: call.name for call in message.calls}
             calls = (
-                f'{{"name": {_quoted(call.name)}, "arguments": {arguments_text(call)}}}'
+                json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False)
                 for call in message.calls
             )
             message = Message("assistant", "\n".join(_wrapped(call, wrapper) for call in calls))
@@ -88,9 +99,9 @@ def as_text(messages: Sequence[Message], wrapper: str | None) -> list[Message]:
     return plain
 
 
+def answer_text(answer: str, wrapper: str | None) -> str:
+    return _wrapped(f'{{"{ANSWER}": {answer}}}', wrapper)
+
+
 def _wrapped(text: str, wrapper: str | None) -> str:
     return f'{{"{wrapper}": {text}}}' if wrapper else text
-
-
-def _quoted(text: str) -> str:
-    return jsontext.dump(text).decode()

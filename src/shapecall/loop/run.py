@@ -121,6 +121,7 @@ class Run:
                 f"The reply was cut off by a token limit ({one_line(reply.reason, 60)});"
                 " raise max_tokens, or ask for less.",
                 reply.text,
+                reply.reason,
             )
         text = self._read_text(plan, reply)
         calls = self._caller.identify(reply.calls) if reply.calls else ()
@@ -129,7 +130,8 @@ class Run:
         if reply.stop != "discarded":
             origin = origin_of(self._target.provider)
             native = Native(origin, reply.native) if reply.native else None
-            yield from self._history.add(Message("assistant", reply.text, calls, native=native))
+            turn = Message("assistant", reply.text, calls, native=native, usage=reply.usage)
+            yield from self._history.add(turn)
 
         if reply.stop == "paused" or any(call.name != plan.answer_tool for call in calls):
             if self._narrator:

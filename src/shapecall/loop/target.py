@@ -72,7 +72,7 @@ class Target:
         if not self.is_embedded:
             self._connect(prefix, settings.base_url, settings.api_key, calls_tools=True)
         elif settings.base_url is not None:
-            raise UsageError("local runs in this process; for a server use openai-chat:MODEL.")
+            raise UsageError("local takes no base URL; name the server's model, as openai:MODEL.")
         if settings.temperature is not None and self.provider.wire == "anthropic":
             logger.warning("%s takes no temperature, so it is not sent", settings.name)
         self.rejected: set[tuple[Mode, object]] = set()

@@ -22,7 +22,7 @@ _BAD_GENERATION = re.compile(r"\btool_use_failed\b|\bjson_validate_failed\b")
 _CALLERS_FAULT = re.compile(r"invalid_|authentication|permission|not_found|too_large|policy")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Failure(Exception):
     """A request that gave no reply."""
 
@@ -34,6 +34,9 @@ class Failure(Exception):
     generation: str | None = None
     """Output of the model that the server itself found invalid."""
     retry_after: float | None = None
+
+    def __post_init__(self) -> None:
+        self.args = ()  # a server's words may echo the key until they are redacted
 
     @property
     def words(self) -> str:
