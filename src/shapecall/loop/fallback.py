@@ -20,7 +20,7 @@ _THIS_SCHEMA = re.compile(
     r"|features not supported|unsupported (keyword|json schema)|format\.schema"
 )
 _FORCED_CALL = re.compile(r"tool.?choice|forced (tool|function)")
-_TOOLS = r"(\btools\b|tool.(use|call\w*)|function.(call\w*|tools))"
+_TOOLS = r"(?<!parallel.)\b(tools|tool.(use|call\w*)|function.(call\w*|tools))\b(?!\[|\.\d)"
 _NO_TOOLS = re.compile(
     rf"(n[o']t support\w*|unsupported|unknown|unrecognized|that support)[^.]{{0,40}}{_TOOLS}"
     rf"|{_TOOLS}[^.]{{0,60}}(not (currently )?(supported|enabled|available)|unsupported)"

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from shapecall import jsontext
-from shapecall.loop import prompted
+from shapecall.loop import prompted, wording
 from shapecall.loop.demonstration import NOTICE, demonstrate
 from shapecall.loop.target import Target
 from shapecall.messages import Message
@@ -19,12 +19,6 @@ from shapecall.wires.base import Ask, Json, Offer
 from shapecall.wires.providers import Mode, Provider
 
 _KEPT_PLANS = 256
-_ANSWER_IN_TEXT = "Reply with only a JSON value that fits this JSON Schema:"
-_ANSWER_AFTER_TOOLS = (
-    "Use the tools if you need them. Then give your final answer as only a JSON value that fits"
-    " this JSON Schema:"
-)
-_ANSWER_BY_TOOL = "Give your final answer by calling {name}."
 
 
 class Task(NamedTuple):
@@ -88,8 +82,9 @@ class _Planner:
         holds = bool(tools) and self.mode != "prompt" and not self.provider.format_with_tools
         form, format = self._format(shape, "prompt" if holds else self.mode)
         prompt = ""
+        is_enforced = isinstance(format, Offer) and self.provider.dialect == "grammar"
         if not (isinstance(format, Offer) and self.provider.shows_schema):
-            prompt = f"{_ANSWER_AFTER_TOOLS if tools else _ANSWER_IN_TEXT}\n{_text_of(form)}"
+            prompt = wording.answer_in_text(form.schema, bool(tools), is_enforced)
         return self._finish(prompt, tools, format, form=form, holds_format=holds)
 
     def _with_answer_tool(self, shape: Shape, tools: list[Offer]) -> Plan:
@@ -99,9 +94,7 @@ class _Planner:
         dialect = self.provider.dialect
         form = _form(shape, "loose" if dialect == "anthropic" else dialect)
         answer = Offer(name, inline_refs(form.schema), "Give the final answer.", form.strict)
-        prompt = _ANSWER_BY_TOOL.format(name=name)
-        if not self.provider.shows_schema:
-            prompt += f" Its arguments are JSON that fits this JSON Schema:\n{_text_of(form)}"
+        prompt = wording.answer_by_tool(name, None if self.provider.shows_schema else form.schema)
         return self._finish(prompt, [*tools, answer], form=form, answer_tool=name)
 
     def _with_tools_in_prompt(self) -> Plan:
@@ -167,10 +160,6 @@ def _offer(spec: ToolSpec) -> Offer:
     # Not strict: providers cap strict tools, and the arguments are validated here anyway.
     parameters = {"type": "object", "properties": {}, **inline_refs(spec.shape.schema)}
     return Offer(spec.name, parameters, spec.description)
-
-
-def _text_of(form: Form) -> str:
-    return prompted.schema_text(form.schema)
 
 
 def _merged(body: Json, extra: Mapping[str, Any]) -> Json:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from shapecall import jsontext
+from shapecall.loop.wording import schema_text
 from shapecall.messages import Message
-from shapecall.output.refs import copy, inline_refs, walk
+from shapecall.output.refs import inline_refs
 from shapecall.output.shape import Shape, shape_of
 from shapecall.tools import ToolSpec
 from shapecall.wires.base import Json
@@ -50,16 +50,6 @@ def _moved(schema: Any, pointer: str) -> Any:
     if isinstance(ref := moved.get("$ref"), str) and ref.startswith("#"):
         moved["$ref"] = pointer + ref[1:]
     return moved
-
-
-def schema_text(schema: Json) -> str:
-    """A schema for a prompt, without the titles that only repeat a field's name."""
-    lean = copy(schema)
-    for node, pointer in walk(lean):
-        name = pointer.rpartition("/")[2]
-        if str(node.get("title")).lower() == name.replace("_", " ").lower():
-            del node["title"]
-    return jsontext.dump(lean).decode()
 
 
 def instructions(tools: Sequence[ToolSpec], answer: Shape | None, wrapper: str | None) -> str:

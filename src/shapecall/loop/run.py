@@ -15,6 +15,7 @@ from shapecall.errors import (
     one_line,
 )
 from shapecall.events import Result, Retry
+from shapecall.loop import wording
 from shapecall.loop.asking import ask
 from shapecall.loop.calls import Caller
 from shapecall.loop.history import History, Input, Stored
@@ -181,11 +182,10 @@ class Run:
         problems: tuple[str, ...],
         is_attempt: bool,
     ) -> Steps[None]:
-        note = "Now give that answer as JSON that fits the schema."
+        note = wording.NOW_AS_JSON
         if is_attempt:
             self._attempts.append(Attempt(text, problems))
-            listed = "".join(f"- {problem}\n" for problem in problems)
-            note = f"That answer is not valid:\n{listed}Give the whole answer again, corrected."
+            note = wording.correction(problems)
         for call in calls:
             yield from self._caller.answer(call, note, True)
         if len(self._attempts) == self._max_attempts:

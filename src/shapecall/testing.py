@@ -1,0 +1,156 @@
+"""Scripted models for testing programs that use Shapecall. They need no network and no key.
+
+Only the connection is replaced: decoding, correction, tools and streaming all run for real.
+"""
+
+import json
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import to_json
+
+from shapecall.model import AsyncModel, Model, _Base
+from shapecall.transport.steps import Head
+
+__all__ = ["AsyncScriptedModel", "Call", "Reply", "Request", "ScriptedModel"]
+
+_PIECE_LENGTH = 8
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call for the model to make."""
+
+    name: str
+    arguments: Mapping[str, Any] | str = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A turn that is more than one text, value or call."""
+
+    text: str = ""
+    calls: Iterable[Call] = ()
+    truncated: bool = False
+    refused: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the model was asked, in the terms of Chat Completions."""
+
+    body: dict[str, Any]
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return list(self.body["messages"])
+
+    @property
+    def last(self) -> Any:
+        """The content of the newest message."""
+        return self.messages[-1]["content"]
+
+    @property
+    def tools(self) -> list[str]:
+        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
+
+
+class _Scripted(_Base):
+    def __init__(self, replies: Iterable[Any], **settings: Any) -> None:
+        """Each reply is text, a value (sent as JSON), a `Call`, a `Reply`, an exception to raise,
+        or a function from the `Request` to one of those."""
+        self.replies = deque([replies] if isinstance(replies, str) else replies)
+        self.requests: list[Request] = []
+        super().__init__("openai-chat:scripted", base_url="http://scripted.invalid", **settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (list(self.replies),), self.__getstate__()
+
+    def _respond(self, body: bytes) -> tuple[Head, list[bytes]]:
+        self.requests.append(request := Request(json.loads(body)))
+        if not self.replies:
+            raise AssertionError(f"The script has no reply for request {len(self.requests)}.")
+        reply = self.replies.popleft()
+        reply = reply(request) if callable(reply) else reply
+        if isinstance(reply, BaseException):
+            raise reply
+        if isinstance(reply, Call):
+            reply = Reply(calls=[reply])
+        elif not isinstance(reply, Reply):
+            reply = Reply(_text(reply))
+        return Head(200, {"content-type": "text/event-stream"}), _events(reply, len(body))
+
+
+class ScriptedModel(_Scripted, Model):
+    """A `Model` that gives the scripted replies in turn, and keeps its `requests`."""
+
+    def _open(self) -> None:
+        super()._open()
+        self._pool = _Pool(lambda: _Line(self._respond), lambda: None)  # type: ignore[assignment]
+
+
+class AsyncScriptedModel(_Scripted, AsyncModel):
+    """The same as an `AsyncModel`."""
+
+    def _open(self) -> None:
+        async def close() -> None:
+            pass
+
+        super()._open()
+        self._pool = _Pool(lambda: _AsyncLine(self._respond), close)  # type: ignore[assignment]
+
+
+@dataclass
+class _Pool:
+    line: Callable[[], Any]
+    close: Callable[[], Any]
+
+
+class _Line:
+    def __init__(self, respond: Callable[[bytes], tuple[Head, list[bytes]]]) -> None:
+        self._respond = respond
+
+    def send(self, endpoint: object, body: bytes, timeout: float) -> Any:
+        head, events = self._respond(body)
+        self._events = iter(events)
+        return self._give(head)
+
+    def read(self, timeout: float) -> Any:
+        return self._give(next(self._events, b""))
+
+    def drain(self) -> Any:
+        return self._give(None)
+
+    def close(self) -> None:
+        pass
+
+    def _give(self, value: Any) -> Any:
+        return value
+
+
+class _AsyncLine(_Line):
+    async def _give(self, value: Any) -> Any:
+        return value
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value, by_alias=True).decode()
+
+
+def _events(reply: Reply, request_size: int) -> list[bytes]:
+    text, key = reply.text, "refusal" if reply.refused else "content"
+    deltas: list[dict[str, Any]] = [
+        {key: text[at : at + _PIECE_LENGTH]} for at in range(0, len(text), _PIECE_LENGTH)
+    ]
+    for index, call in enumerate(reply.calls):
+        function = {"name": call.name, "arguments": _text(call.arguments)}
+        deltas.append({"tool_calls": [{"index": index, "function": function}]})
+    finish = "length" if reply.truncated else "content_filter" if reply.refused else "stop"
+    usage = {"prompt_tokens": request_size // 4, "completion_tokens": len(deltas)}
+    chunks = [
+        *({"choices": [{"delta": delta}]} for delta in deltas),
+        {"choices": [{"finish_reason": finish}], "usage": usage},
+    ]
+    return [b"data: %b\n\n" % to_json(chunk) for chunk in chunks]
