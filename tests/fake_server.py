@@ -5,6 +5,8 @@
 """
 
 import json
+import select
+import socket
 import threading
 import time
 from collections import deque
@@ -39,6 +41,8 @@ class Raw:
     content_type: str = "application/json"
     cut: bool = False
     """Drop the connection where the body should have ended."""
+    closes: bool = False
+    """Drop the connection, unannounced, after a whole reply."""
 
 
 def error(status, message="failed", headers=None, **fields):
@@ -69,6 +73,7 @@ class FakeServer(ThreadingHTTPServer):
         self.requests = []
         self.replies = deque()
         self.default = error(418, "the script has run out")
+        self.closed = threading.Event()
         self.hung_up = threading.Event()
         """Set when a client leaves in the middle of a reply."""
 
@@ -84,6 +89,10 @@ class FakeServer(ThreadingHTTPServer):
     @property
     def bodies(self):
         return [request.body for request in self.requests]
+
+    def close_request(self, request):
+        super().close_request(request)
+        self.closed.set()
 
     def handle_error(self, request, client_address):
         pass
@@ -101,11 +110,27 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+    def _record(self, body):
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.path, headers, body, self.client_address[1])
         self.server.requests.append(request)
+        return request
+
+    def do_CONNECT(self):
+        """Act as a proxy, to loopback ports only."""
+        self._record({})
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {far: self.connection, self.connection: far}
+            while ready := select.select(list(other), [], [], 5)[0]:
+                if not (data := ready[0].recv(65536)):
+                    break
+                other[ready[0]].sendall(data)
+        self.close_connection = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        request = self._record(body)
         reply = self.server.default
         with suppress(IndexError):
             reply = self.server.replies.popleft()
@@ -124,7 +149,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         for name, value in {"content-type": reply.content_type, **reply.headers}.items():
             self.send_header(name, value)
-        body, self.close_connection = reply.body, reply.cut
+        body, self.close_connection = reply.body, reply.cut or reply.closes
         if not isinstance(body, list):
             body = json.dumps(body) if isinstance(body, dict) else body
             body = body.encode() if isinstance(body, str) else body

@@ -222,14 +222,18 @@ def test_proxy_variables(server, connect, monkeypatch):
     assert proxy.requests[0].headers["proxy-authorization"] == "Basic dXNlcjpzZWNyZXQ="
 
 
+def secure_server(tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return FakeServer(tls=context)
+
+
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
 def test_certificates_are_checked_against_the_named_bundle(
     connect, monkeypatch, tmp_path, variable
 ):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with FakeServer(tls=context) as secure:
+    with secure_server(tmp_path) as secure:
         secure.always("ok")
         with pytest.raises(ProviderError, match="certificate"):
             connect(base_url=secure.url).run("hi")
@@ -302,3 +306,23 @@ def test_ctrl_c_ends_a_blocked_call(server, code):
     process.send_signal(signal.SIGINT)
     assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
     never.set()
+
+
+def test_a_connection_that_the_server_has_closed_is_not_used(server):
+    server.script(Raw([b'{"choices": [{"message": {"content": "a"}}]}'], closes=True), "b")
+    model = Model("openai:m", base_url=server.url, transport_retries=0)
+    assert model.run("hi").output == "a"
+    assert server.closed.wait(20)
+    assert model.run("hi").output == "b"
+
+
+def test_https_is_tunnelled_through_a_proxy(connect, monkeypatch, tmp_path):
+    with secure_server(tmp_path) as secure, FakeServer() as proxy:
+        secure.always("ok")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        monkeypatch.setenv("https_proxy", proxy.origin.replace("//", "//user:secret@"))
+        monkeypatch.setenv("no_proxy", "")
+        assert connect(base_url=secure.url, api_key=KEY).run("hi").output == "ok"
+    [tunnel] = proxy.requests
+    assert (tunnel.path, KEY in repr(tunnel)) == (secure.origin.removeprefix("https://"), False)
+    assert "proxy-authorization" in tunnel.headers.keys() - secure.requests[0].headers.keys()

@@ -46,8 +46,7 @@ class Pool:
 
 async def _keep_session(endpoint: Endpoint) -> _Keeper:
     """A generator, because asyncio closes those when their loop ends or their owner is dropped."""
-    tls = endpoint.origin.startswith("https") or (endpoint.proxy or "").startswith("https")
-    context = tls_context() if tls else True
+    context = tls_context() if endpoint.origin.startswith("https") else True
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),

@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from shapecall.errors import UsageError
 from shapecall.wires.base import Wire
@@ -90,13 +90,18 @@ def _tidy(address: str, row: Provider) -> str:
 
 
 def _parse(address: str, row: Provider) -> SplitResult:
-    try:
-        url = urlsplit(_tidy(address, row))
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return url._replace(path=url.path.rstrip("/"))
-    except ValueError:
-        pass
+    if url := _split(_tidy(address, row)):
+        return url._replace(path=quote(url.path, "/%:@"), query=quote(url.query, "/%:@=&+"))
     raise UsageError("The base URL must look like http://host:port/path or https://host/path.")
+
+
+def _split(address: str) -> SplitResult | None:
+    try:
+        url = urlsplit(address)
+        is_whole = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        return None
+    return url if is_whole and " " not in url.netloc else None
 
 
 def _proxy_for(url: SplitResult) -> str | None:
@@ -111,6 +116,6 @@ def _proxy_for(url: SplitResult) -> str | None:
     if not proxy or proxy_bypass(url.netloc.rpartition("@")[2]):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    if not proxy.startswith(("http://", "https://")):
-        raise UsageError(f"Only HTTP proxies are supported, not {proxy.partition(':')[0]}.")
+    if not (proxy.startswith("http://") and _split(proxy)):
+        raise UsageError("The proxy in the environment must look like http://host:port.")
     return proxy

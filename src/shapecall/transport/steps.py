@@ -23,7 +23,7 @@ DRAIN_TIMEOUT = 0.05
 class Head(NamedTuple):
     status: int
     headers: Mapping[str, str]
-    """Names match in any letter case."""
+    """Looked up by lower-case name."""
 
 
 class Line(Protocol):

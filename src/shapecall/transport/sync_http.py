@@ -1,30 +1,31 @@
-"""Blocking HTTP over urllib3. It follows no redirect and retries nothing."""
+"""Blocking HTTP over the standard library's client. It follows no redirect and retries nothing."""
 
 import http.client
 import os
 import re
+import selectors
+import socket
 import ssl
+import weakref
+import zlib
 from contextlib import suppress
-from typing import Any
 from urllib.parse import urlsplit
-
-import urllib3
-from urllib3.exceptions import HTTPError, NewConnectionError, TimeoutError
 
 from shapecall.transport.endpoint import Endpoint, basic_auth
 from shapecall.transport.steps import CONNECT_TIMEOUT, DRAIN_TIMEOUT, Head, broken, timed_out
 from shapecall.transport.tls import tls_context
 from shapecall.wires.failures import Failure
 
-_READ_SIZE = 2**20
-_KEPT_CONNECTIONS = 256
+_READ_SIZE = 2**16
 _CHUNK_HEAD = re.compile(rb"([0-9a-fA-F]+)\r\n")
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_Connection = http.client.HTTPConnection
 
 
 class _Response(http.client.HTTPResponse):
     """Reads every whole chunk that has arrived. One chunk a read would triple a stream's cost."""
 
-    def read1(self, n: int = -1) -> bytes:
+    def read1(self, n: int = _READ_SIZE) -> bytes:
         if not self.chunked or self.chunk_left or self.fp is None:
             return super().read1(n)
         if self.chunk_left == 0:  # the line end of a chunk that was read the ordinary way
@@ -34,7 +35,7 @@ class _Response(http.client.HTTPResponse):
         while head := _CHUNK_HEAD.match(waiting, used):
             start = head.end()
             end = start + int(head[1], 16)
-            if end == start or end + 2 > len(waiting) or 0 <= n < end:
+            if end == start or end + 2 > len(waiting):
                 break
             chunks.append(waiting[start:end])
             used = end + 2
@@ -43,93 +44,123 @@ class _Response(http.client.HTTPResponse):
 
 
 class Pool:
-    """A model's connections, shared by its threads but never with a forked child."""
+    """A model's idle connections, shared by its threads but never with a forked child."""
 
     def __init__(self) -> None:
-        self._pools: dict[tuple[int, str], urllib3.HTTPConnectionPool] = {}
+        self._idle: dict[tuple[int, str], list[_Connection]] = {}
+        weakref.finalize(self, _close_all, self._idle)
 
-    def to(self, endpoint: Endpoint) -> urllib3.HTTPConnectionPool:
-        key = (os.getpid(), endpoint.origin)
-        return self._pools.get(key) or self._pools.setdefault(key, _open(endpoint))
+    def idle(self, endpoint: Endpoint) -> list[_Connection]:
+        return self._idle.setdefault((os.getpid(), endpoint.origin), [])
 
     def line(self) -> "Line":
         return Line(self)
 
     def close(self) -> None:
-        while self._pools:
-            self._pools.popitem()[1].close()
-
-
-def _open(endpoint: Endpoint) -> urllib3.HTTPConnectionPool:
-    options: dict[str, Any] = {"maxsize": _KEPT_CONNECTIONS}
-    if endpoint.origin.startswith("https"):
-        options["ssl_context"] = tls_context()
-    if endpoint.proxy:
-        proxy = urlsplit(endpoint.proxy)
-        if proxy.username:
-            options["proxy_headers"] = {"proxy-authorization": basic_auth(proxy)}
-        if proxy.scheme == "https":
-            options["proxy_ssl_context"] = tls_context()
-        address = f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}"
-        manager: urllib3.PoolManager = urllib3.ProxyManager(address, **options)
-    else:
-        manager = urllib3.PoolManager(**options)
-    pool = manager.connection_from_url(endpoint.origin)
-    pool.ConnectionCls = type("Connection", (pool.ConnectionCls,), {"response_class": _Response})
-    return pool
+        _close_all(self._idle)
 
 
 class Line:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._response: urllib3.BaseHTTPResponse | None = None
+        self._connection: _Connection | None = None
+        self._response: http.client.HTTPResponse | None = None
 
     def send(self, endpoint: Endpoint, body: bytes, timeout: float) -> Head:
-        forwarded = endpoint.proxy and endpoint.origin.startswith("http:")
+        self._idle = self._pool.idle(endpoint)
+        self._connection = connection = _reusable(self._idle) or _new(endpoint, timeout)
+        target, headers = endpoint.target, endpoint.headers
+        if endpoint.proxy and endpoint.origin.startswith("http:"):
+            target, headers = endpoint.origin + target, headers | _proxy_headers(endpoint.proxy)
         try:
-            self._response = response = self._pool.to(endpoint).urlopen(
-                "POST",
-                endpoint.origin + endpoint.target if forwarded else endpoint.target,
-                body,
-                endpoint.headers,
-                retries=False,
-                redirect=False,
-                assert_same_host=False,
-                timeout=urllib3.Timeout(connect=min(timeout, CONNECT_TIMEOUT), read=timeout),
-                preload_content=False,
-            )
-        except HTTPError as error:
+            if connection.sock is None:
+                connection.connect()
+            self._socket: socket.socket = connection.sock
+            self._socket.settimeout(timeout)
+            # A server may refuse a request, and say why, before it has read all of it.
+            with suppress(BrokenPipeError, ConnectionResetError):
+                connection.request("POST", target, body, headers)
+            self._response = response = connection.getresponse()
+        except (OSError, http.client.HTTPException, UnicodeError) as error:
             raise _failure(error) from None
-        return Head(response.status, response.headers)
+        received = {name.lower(): value for name, value in response.headers.raw_items()}
+        is_packed = received.get("content-encoding") in ("gzip", "deflate")
+        self._unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32) if is_packed else None
+        return Head(response.status, received)
 
     def read(self, timeout: float) -> bytes:
-        if (response := self._response) is None:
-            return b""
+        data = b""
         try:
-            if sock := getattr(response.connection, "sock", None):
-                sock.settimeout(timeout)
-            data = response.read1(_READ_SIZE)
-        except HTTPError as error:
+            while not data and (response := self._response):
+                self._socket.settimeout(timeout)
+                data = response.read1()
+                if not data and response.length:
+                    raise ConnectionError("the reply was cut short")
+                if not data or response.length == 0:
+                    self._release(response)
+                if self._unpacker:
+                    data = self._unpacker.decompress(data)
+        except (OSError, http.client.HTTPException, zlib.error) as error:
             raise _failure(error) from None
-        if not data or (response.connection is None and "content-encoding" not in response.headers):
-            self._response = None
         return data
 
     def drain(self) -> None:
-        if self._response and getattr(self._response.connection, "sock", None):
-            with suppress(Failure):
-                self.read(DRAIN_TIMEOUT)
+        with suppress(Failure):
+            self.read(DRAIN_TIMEOUT)
 
     def close(self) -> None:
-        if response := self._response:
-            self._response = None
-            response.close()
-            response.release_conn()
+        for held in (self._response, self._connection):
+            if held:
+                held.close()
+        self._response = self._connection = None
+
+    def _release(self, response: http.client.HTTPResponse) -> None:
+        response.close()
+        if self._connection and self._connection.sock:
+            self._idle.append(self._connection)
+        self._response = self._connection = None
 
 
-def _failure(error: HTTPError) -> Failure:
-    if isinstance(error, TimeoutError) and not isinstance(error, NewConnectionError):
+def _reusable(idle: list[_Connection]) -> _Connection | None:
+    try:
+        while True:
+            connection = idle.pop()
+            watch = _Selector()
+            watch.register(connection.sock, selectors.EVENT_READ)
+            if not watch.select(0):
+                return connection
+            connection.close()  # an idle socket is readable only once the server has left
+    except IndexError:
+        return None
+
+
+def _new(endpoint: Endpoint, timeout: float) -> _Connection:
+    url, patience = urlsplit(endpoint.origin), min(timeout, CONNECT_TIMEOUT)
+    proxy = urlsplit(endpoint.proxy) if endpoint.proxy else None
+    address = (proxy.hostname or "", proxy.port or 80) if proxy else (url.netloc, None)
+    if url.scheme == "http":
+        connection = _Connection(*address, timeout=patience)
+    else:
+        connection = http.client.HTTPSConnection(*address, timeout=patience, context=tls_context())
+        if endpoint.proxy:
+            connection.set_tunnel(url.netloc, headers=_proxy_headers(endpoint.proxy))
+    connection.response_class = _Response
+    return connection
+
+
+def _proxy_headers(proxy: str) -> dict[str, str]:
+    url = urlsplit(proxy)
+    return {"proxy-authorization": basic_auth(url)} if url.username else {}
+
+
+def _close_all(idle: dict[tuple[int, str], list[_Connection]]) -> None:
+    for connections in list(idle.values()):
+        with suppress(IndexError):
+            while True:
+                connections.pop().close()
+
+
+def _failure(error: Exception) -> Failure:
+    if isinstance(error, TimeoutError):
         return timed_out()
-    causes = (error.__cause__, *error.args, error)
-    cause = next(cause for cause in causes if isinstance(cause, Exception))
-    return broken(cause, isinstance(cause, ssl.SSLCertVerificationError))
+    return broken(error, isinstance(error, ssl.SSLCertVerificationError | UnicodeError))
