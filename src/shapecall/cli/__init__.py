@@ -8,9 +8,9 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
-from shapecall.cli import exits, extract, terminal
+from shapecall.cli import agent, exits, extract, terminal
 
-SUBCOMMANDS = (extract,)
+SUBCOMMANDS = (extract, agent)
 
 
 class Parser(argparse.ArgumentParser):

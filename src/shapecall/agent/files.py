@@ -1,0 +1,179 @@
+"""The three file tools. They stay in one folder, and overwrite nothing that was not read."""
+
+import hashlib
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from shapecall import ToolError
+from shapecall.agent import disk
+from shapecall.agent.edits import replace_once
+from shapecall.agent.text import BOM, RESULT_LIMIT, encoding_of, readable
+
+_MAX_MEGABYTES = 20
+_MAX_BYTES = _MAX_MEGABYTES * 1_000_000
+_PAGE_LINES = 2000
+_LINE_WIDTH = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A write that is about to be made. `before` is None for a new file."""
+
+    tool: str
+    path: Path
+    """Relative to the folder, with links resolved."""
+    before: str | None
+    after: str
+
+
+class Files:
+    """`read_file`, `write_file` and `edit_file` for one folder.
+
+    `approve` is shown each change that can be made. It permits only on `True`, and a string
+    declines with that reason.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] = ".",
+        *,
+        approve: Callable[[Change], bool | str] | None = None,
+    ) -> None:
+        self._folder = Path(folder).resolve()
+        self._approve = approve
+        self._seen: dict[Path, bytes] = {}
+
+    @property
+    def tools(self) -> list[Callable[..., Any]]:
+        return [self.read_file, self.write_file, self.edit_file]
+
+    def read_file(self, path: str, offset: int | None = None, limit: int | None = None) -> str:
+        """Read a text file, with line numbers: `limit` lines from line `offset` (default 1)."""
+        if (offset or 0) < 0 or (limit is not None and limit < 1):
+            raise ToolError("offset and limit must be 1 or more. Leave them out to read it all.")
+        with _explained(path):
+            real = disk.resolve(self._folder, path, writing=False)
+            with disk.open_regular(real, path) as file:
+                data = file.read(_MAX_BYTES + 1)
+                _require_text(data, path)
+                file.seek(0)
+                source = io.BytesIO(data) if len(data) <= _MAX_BYTES else file
+                with io.TextIOWrapper(source, encoding_of(data), "replace") as lines:
+                    page = _page(lines, offset or 1, limit or _PAGE_LINES)
+        self._seen[real] = _digest(data)
+        return page
+
+    def write_file(self, path: str, content: str) -> str:
+        """Create a file, or replace all of one that you have read. Missing folders are made."""
+        with _explained(path):
+            real = disk.resolve(self._folder, path, writing=True)
+            before = _content(real, path) if os.path.lexists(real) else None
+            if before is not None and real not in self._seen:
+                raise ToolError(f"{path} exists and you have not read it. Use read_file first.")
+            if before is not None and self._seen[real] != _digest(before):
+                raise ToolError(f"{path} has changed since you read it. Use read_file again.")
+            after = content.encode()
+            remark = self._write("write_file", path, real, before, after)
+        self._seen[real] = _digest(after)
+        return f"Wrote {len(after)} bytes to {path}.{remark}"
+
+    def edit_file(self, path: str, old_text: str, new_text: str) -> str:
+        """Replace `old_text`, which must match the file exactly and only once, with `new_text`."""
+        with _explained(path):
+            real = disk.resolve(self._folder, path, writing=True)
+            before = _content(real, path)
+            _require_text(before, path)
+            edited = replace_once(_decoded(before), old_text, new_text)
+            after = edited.encode(encoding_of(before), "surrogateescape")
+            if after == before:
+                raise ToolError("new_text is the same as old_text. Give the text as it should be.")
+            remark = self._write("edit_file", path, real, before, after)
+        # An edit shows the model none of the rest, so it does not count as a read.
+        if self._seen.get(real) == _digest(before):
+            self._seen[real] = _digest(after)
+        return f"Edited {path}.{remark}"
+
+    def _write(self, tool: str, path: str, real: Path, before: bytes | None, after: bytes) -> str:
+        if before is not None and not os.access(real, os.W_OK):
+            raise ToolError(f"{path} is read-only. Ask the user whether it should change.")
+        if self._approve:
+            old = None if before is None else _decoded(before)
+            change = Change(tool, real.relative_to(self._folder), old, _decoded(after))
+            if (verdict := self._approve(change)) is not True:
+                reason = f": {verdict}" if verdict and isinstance(verdict, str) else "."
+                raise ToolError(f"the user declined this call{reason}")
+            # The user may have taken minutes to answer, and edited the file meanwhile.
+            moved = disk.resolve(self._folder, path, writing=True) != real
+            if moved or (_content(real, path) if real.exists() else None) != before:
+                raise ToolError(f"{path} has just changed, and was not written. Read it again.")
+        if left := disk.replace(self._folder, real, after):
+            return f" Its {left} hard link(s) outside the working folder keep the old content."
+        return ""
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise ToolError(f"{path} does not exist. Check the path, or create the file.") from None
+    except OSError as error:
+        raise ToolError(f"cannot use {path}: {error.strerror}. Check the path.") from None
+    except UnicodeEncodeError as error:
+        character = ascii(error.object[error.start])
+        raise ToolError(
+            f"{character} cannot be written in {error.encoding}, the encoding of {path}. "
+            "Use another character, or an escape."
+        ) from None
+
+
+def _content(real: Path, path: str) -> bytes:
+    with disk.open_regular(real, path) as file:
+        data = file.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise ToolError(f"{path} is larger than {_MAX_MEGABYTES} MB. Change it with bash.")
+    return data
+
+
+def _require_text(data: bytes, path: str) -> None:
+    if b"\0" in data[:8192] or data.startswith(b"%PDF-"):
+        raise ToolError(f"{path} is binary (or UTF-16). Use bash to inspect or convert it.")
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode(encoding_of(data), "surrogateescape")
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def _page(file: TextIO, offset: int, limit: int) -> str:
+    shown: list[str] = []
+    size = number = 0
+    for number, line in enumerate(_clipped_lines(file), 1):
+        if number < offset:
+            continue
+        shown.append(f"{number}\t{line.removeprefix(BOM) if number == 1 else line}")
+        size += len(shown[-1]) + 1
+        if len(shown) > limit or size > RESULT_LIMIT:
+            shown[-1] = f"[There is more. Go on with offset={number}.]"
+            break
+    if number and not shown:
+        raise ToolError(f"the file ends at line {number}. Use an offset of {number} or less.")
+    return readable("\n".join(shown)) or "[The file is empty.]"
+
+
+def _clipped_lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(_LINE_WIDTH + 1):
+        if line.endswith("\n") or len(line) <= _LINE_WIDTH:
+            yield line.removesuffix("\n")
+            continue
+        yield f"{line[:_LINE_WIDTH]} [… line clipped; use bash to see the rest]"
+        while line and not line.endswith("\n"):
+            line = file.readline(1 << 20)

@@ -1,0 +1,99 @@
+"""The library's loop, saved as it goes and carried past a full context."""
+
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from shapecall import (
+    ContextOverflowError,
+    LimitError,
+    Message,
+    Model,
+    ToolCall,
+    TruncatedError,
+    Usage,
+)
+from shapecall.agent import summary
+from shapecall.agent.conversation import Conversation
+
+# The providers' words for a reply that ran into the end of the context, not into `max_tokens`.
+_CONTEXT_FILLED = ("model_context_window_exceeded", "model_length")
+
+
+@dataclass(frozen=True, slots=True)
+class Summarizing:
+    """The context is full. The reply in progress is void, and the work goes on from a summary."""
+
+
+class Agent:
+    """Works on one conversation. `usage` is the cost of all that it has done."""
+
+    def __init__(
+        self,
+        model: Model,
+        conversation: Conversation,
+        *,
+        tools: Iterable[Callable[..., Any]],
+        instructions: str | None = None,
+        approve: Callable[[ToolCall], bool | str] | None = None,
+        max_turns: int = 100,
+    ) -> None:
+        self.conversation = conversation
+        self.usage = Usage()
+        self._model = model
+        self._tools = list(tools)
+        self._instructions = instructions
+        self._approve = approve
+        self._max_turns = max_turns
+
+    def stream(self, task: str | None = None, *, output: Any = str) -> Generator[Any, None, None]:
+        """The events of `Model.stream`, and `Summarizing`. With no task, it carries on."""
+        turns = 0
+        restarts: list[Message] | None = None
+
+        def save(message: Message) -> None:
+            nonlocal task, turns, restarts
+            if task is not None and message.role == "user":
+                self.conversation.add(message, "task")
+                task = None
+                return
+            self.conversation.add(message)
+            if message.role == "assistant":
+                self.usage += message.usage or Usage()
+                turns, restarts = turns + 1, None
+
+        while True:
+            try:
+                yield from self._model.stream(
+                    task,
+                    output=output,
+                    tools=self._tools,
+                    instructions=self._instructions,
+                    history=self.conversation.messages(),
+                    approve=self._approve,
+                    on_message=save,
+                    max_turns=self._max_turns - turns,
+                )
+                return
+            except LimitError as error:
+                error.args = (f"Stopped at the limit of {self._max_turns} turns.",)
+                raise
+            except (ContextOverflowError, TruncatedError) as error:
+                if isinstance(error, TruncatedError) and error.reason not in _CONTEXT_FILLED:
+                    raise
+                if restarts is None and len(error.messages) > 1:
+                    yield Summarizing()
+                    restarts = self._restarts(error.messages)
+                if not restarts:
+                    raise
+                self.conversation.add(restarts.pop(0), "summary")
+
+    def compact(self) -> None:
+        """Replace the history with a summary now."""
+        if messages := self.conversation.messages():
+            self.conversation.add(self._restarts(messages)[0], "summary")
+
+    def _restarts(self, messages: list[Message]) -> list[Message]:
+        text, cost = summary.summarize(self._model, messages)
+        self.usage += cost
+        return summary.restarts(self.conversation.tasks(), text)
