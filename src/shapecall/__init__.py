@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from shapecall.files import PDF, Image
     from shapecall.messages import Message, ToolCall
     from shapecall.model import AsyncModel, Model
+    from shapecall.output.grounding.mark import Grounded, ground_all
     from shapecall.output.shape import decode
     from shapecall.tools import Tool, tool
     from shapecall.usage import Usage
@@ -29,6 +30,7 @@ __all__ = [
     "AsyncModel",
     "Attempt",
     "ContextOverflowError",
+    "Grounded",
     "Image",
     "InvalidOutputError",
     "Item",
@@ -50,11 +52,20 @@ __all__ = [
     "Usage",
     "UsageError",
     "decode",
+    "ground_all",
     "tool",
 ]
 
 # Lightest first: a name is imported on first use, so `shapecall --help` loads none of this.
-_MODULES = ("errors", "messages", "events", "output.shape", "tools", "model")
+_MODULES = (
+    "errors",
+    "messages",
+    "events",
+    "output.shape",
+    "tools",
+    "model",
+    "output.grounding.mark",
+)
 
 if not TYPE_CHECKING:
 

@@ -82,6 +82,9 @@ class Result(Generic[T]):
     attempts: list[Attempt]
     """The answers that were sent back for correction."""
     spans: dict[str, tuple[int, int]]
+    """Where in `source` each grounded value of the output is, by its path: `lines[2].qty`."""
+    source: str = field(default="", repr=False)
+    """The text that was searched: the input, then any other texts. Empty if none had to be."""
 
 
 Progress = TextDelta | Partial | Item | ToolCall | ToolResult | Retry

@@ -49,6 +49,8 @@ class Message:
     native: Native | None = None
     usage: Usage | None = None
     """What an assistant turn cost."""
+    is_note: bool = False
+    """The loop wrote it, as it does a correction. Grounded values are never looked up in it."""
 
     @property
     def text(self) -> str:

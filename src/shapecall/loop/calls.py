@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
@@ -20,6 +20,9 @@ from shapecall.tools import Tool
 from shapecall.transport.steps import Job, Steps
 from shapecall.wires.base import RawCall
 
+if TYPE_CHECKING:
+    from shapecall.loop.grounds import Grounds
+
 _TOO_EARLY = "Error: give the answer on its own, once you have read the other results."
 
 logger = logging.getLogger("shapecall")
@@ -31,11 +34,13 @@ class Caller:
         tools: Mapping[str, Tool],
         approve: Callable[[ToolCall], Any] | None,
         history: History,
+        grounds: "Grounds | None",
         narrates: bool,
     ) -> None:
         self._tools = tools
         self._approve = approve
         self._history = history
+        self._grounds = grounds
         self._narrates = narrates
         self._ids: set[str] | None = None
         self.repairs: list[str] = []
@@ -65,7 +70,8 @@ class Caller:
                     yield from self._finish(call, (yield from self._prepare(call)), False)
 
     def answer(self, call: ToolCall, content: str, is_error: bool) -> Steps[None]:
-        return self._history.add(Message("tool", content, (), call.id, is_error))
+        """A result in the loop's own words."""
+        return self._history.add(Message("tool", content, (), call.id, is_error, is_note=True))
 
     def _is_parallel(self, call: ToolCall) -> bool:
         return call.name in self._tools and self._tools[call.name].parallel
@@ -90,7 +96,8 @@ class Caller:
                 f"there is no tool {one_line(call.name, 80)!r}. The tools are: {known}."
             )
         try:
-            decoded = tool.spec.shape.decode(call.raw, arguments=True)
+            grounds = self._grounds.source if self._grounds else None
+            decoded = tool.spec.shape.decode(call.raw, arguments=True, grounds=grounds)
         except Invalid as invalid:
             return ToolError("invalid arguments.\n" + "\n".join(invalid.problems))
         except Exception as error:  # a validator's bug is the tool's, like any other
@@ -117,7 +124,7 @@ class Caller:
         except Exception as error:
             logger.warning("Tool %s raised", call.name, exc_info=error)
             content, is_error = f"Error: {type(error).__name__}: {error}".rstrip(": "), True
-        yield from self.answer(call, content, is_error)
+        yield from self._history.add(Message("tool", content, (), call.id, is_error))
         if self._narrates:
             yield [ToolResult(call.id, call.name, content, is_error)]
 

@@ -22,6 +22,7 @@ _INTERRUPTED = "Error: this call was interrupted. It may or may not have taken e
 class History:
     def __init__(self, earlier: Iterable[Stored], on_message: Callable[[Message], Any] | None):
         self.messages = _whole(earlier) if earlier else []
+        self.input: Message | None = None
         self._on_message = on_message
         self._replays_from = 0
         self._encoded: list[bytes] = []
@@ -32,12 +33,13 @@ class History:
         """What must be added before the model is asked."""
         added = _unanswered(self.messages)
         if input is not None:
-            added.append(Message("user", _content(input)))
+            self.input = Message("user", _content(input))
+            added.append(self.input)
         elif not self.messages:
             raise UsageError("Give an input, or a history to continue.")
         elif not added and self.messages[-1].role == "assistant":
             # Left last, an assistant turn is refused or taken as the start of the reply.
-            added.append(Message("user", "Go on, and give your answer."))
+            added.append(Message("user", "Go on, and give your answer.", is_note=True))
         return added
 
     def add(self, message: Message) -> Steps[None]:

@@ -4,6 +4,8 @@ Since the last `Retry`, the text deltas add up to what the model wrote (reasonin
 the time of the `Result` the items are exactly the answer's elements, however it was written.
 """
 
+from typing import TYPE_CHECKING
+
 from pydantic_core import from_json
 
 from shapecall.events import Item, Partial, Progress, Retry, TextDelta
@@ -14,15 +16,21 @@ from shapecall.output.form import Form
 from shapecall.output.partial import PartialReader
 from shapecall.output.problems import Invalid
 from shapecall.output.shape import Decoded, Shape
+from shapecall.output.values import read_clean
 from shapecall.wires.base import Fold, Reply
+
+if TYPE_CHECKING:
+    from shapecall.loop.grounds import Grounds
 
 
 class Narrator:
-    def __init__(self, shape: Shape | None) -> None:
+    def __init__(self, shape: Shape | None, grounds: "Grounds | None") -> None:
         self._shape = shape
+        self._grounds = grounds
 
     def begin(self, plan: Plan) -> None:
         self._plan = plan
+        self._source = self._grounds.source if self._grounds else None
         self._filter = ThinkFilter()
         self._text_pieces = self._argument_pieces = self._text_length = 0
         self._has_spoken = self._has_shown = self._items_stopped = False
@@ -92,6 +100,10 @@ class Narrator:
                     break
                 try:
                     decoded = item.decode(element, self._item_form, arguments=element == "{}")
+                    if self._source:  # as part of the list, whose mark covers its elements
+                        _, absent = self._shape.locate([read_clean(decoded.json)[0]], self._source)
+                        if absent:
+                            raise Invalid(absent)
                 except Invalid:  # the whole answer is judged at its end
                     self._items_stopped = True
                 else:

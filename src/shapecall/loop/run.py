@@ -26,7 +26,7 @@ from shapecall.loop.thinking import without_thinking
 from shapecall.loop.written_calls import ARGUMENT_KEYS, lift_calls, read_choice
 from shapecall.messages import Message, Native, ToolCall
 from shapecall.output.problems import Invalid
-from shapecall.output.shape import Decoded, shape_of
+from shapecall.output.shape import DateOrder, Decoded, require_date_order, shape_of
 from shapecall.tools import toolbox
 from shapecall.transport.retry import RetryPolicy
 from shapecall.transport.steps import Steps
@@ -46,6 +46,7 @@ class Options(TypedDict, total=False):
     max_attempts: int
     max_turns: int
     max_total_tokens: int | None
+    date_order: DateOrder | None
 
 
 class Run:
@@ -67,7 +68,9 @@ class Run:
         max_attempts: int = 3,
         max_turns: int | None = None,
         max_total_tokens: int | None = None,
+        date_order: DateOrder | None = None,
     ) -> None:
+        require_date_order(date_order)
         require_count("max_attempts", max_attempts)
         if max_turns is not None:
             require_count("max_turns", max_turns)
@@ -84,8 +87,14 @@ class Run:
         self._task = Task(shape, specs, instructions or "", stream)
         self._history = History(history or (), on_message)
         self._opening = self._history.opening(input)
-        self._caller = Caller(self._tools, approve, self._history, stream)
-        self._narrator = Narrator(shape) if stream else None
+        self._grounds = None
+        if (shape and shape.is_grounded) or (specs and any(s.shape.is_grounded for s in specs)):
+            from shapecall.loop.grounds import Grounds
+
+            self._grounds = Grounds(self._history, date_order)
+            self._grounds.require_text(self._tools.values())
+        self._caller = Caller(self._tools, approve, self._history, self._grounds, stream)
+        self._narrator = Narrator(shape, self._grounds) if stream else None
         self._attempts: list[Attempt] = []
         self._usage: Usage | None = None
 
@@ -168,11 +177,12 @@ class Run:
         if reply.stop == "discarded" or (reply.stop == "malformed" and self._tools):
             raise Invalid((one_line(reply.reason, 600),), attempted=True)
         if self._shape:
-            return self._shape.decode(text, plan.form)
+            grounds = self._grounds.source if self._grounds else None
+            return self._shape.decode(text, plan.form, grounds=grounds)
         answer = without_thinking(text)
         if text.strip() and not answer:
             raise Invalid(("the reply holds reasoning but no answer",), attempted=True)
-        return Decoded(answer, (), "")
+        return Decoded(answer, (), "", {})
 
     def _correct(
         self,
@@ -191,7 +201,7 @@ class Run:
         if len(self._attempts) == self._max_attempts:
             raise InvalidOutputError(self._shape.name if self._shape else "answer", self._attempts)
         if not calls and reply.stop != "discarded":
-            yield from self._history.add(Message("user", note))
+            yield from self._history.add(Message("user", note, is_note=True))
         if self._narrator:
             yield [Retry("; ".join(problems))]
 
@@ -202,7 +212,11 @@ class Run:
             yield self._narrator.accepted(decoded)
         repairs = [*self._caller.repairs, *decoded.repairs]
         usage = self._usage or Usage()
-        return Result(decoded.value, self._history.messages, usage, repairs, self._attempts, {})
+        source = self._grounds.source.text if self._grounds else ""
+        messages = self._history.messages
+        return Result(
+            decoded.value, messages, usage, repairs, self._attempts, decoded.spans, source
+        )
 
 
 def _objection(check: Callable[[Any], object], value: Any) -> Steps[str | None]:

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 
 Schema = dict[str, Any]
 
+GROUNDED = "x-grounded"
 TIMES = ("date", "time", "datetime", "timedelta")
 
 _TYPES: dict[str, set[type]] = {
@@ -72,6 +73,8 @@ class Guide:
                 factors += [[[schema]], self.alternatives(schema.get("allOf", []), inside)]
                 for union in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
                     factors.append([x for one in union for x in self.alternatives([one], inside)])
+            elif schema.get(GROUNDED) is True:
+                factors.append([[{GROUNDED: True}]])
             for factor in factors:
                 if len(result) == 1 or len(result) * len(factor) <= _MAX_COMBINATIONS:
                     result = [left + right for left in result for right in factor]
@@ -198,6 +201,24 @@ class Option:
     def extras(self) -> Place:
         """The place of values whose key is not a field."""
         return self._guide.place([] if self.patterned else self._all("additionalProperties", dict))
+
+    @cached_property
+    def patterns(self) -> list[tuple[str, Place]]:
+        tables = self._all("patternProperties", dict)
+        return [(key, self._guide.place([table[key]])) for table in tables for key in table]
+
+    @cached_property
+    def unmatched(self) -> Place:
+        """The place of values whose key is neither a field nor one of the `patterns`."""
+        return self._guide.place(self._all("additionalProperties", dict))
+
+    @cached_property
+    def grounded(self) -> bool:
+        return any(self._all(GROUNDED, bool))
+
+    @cached_property
+    def format(self) -> str | None:
+        return next(iter(self._all("format", str)), None)
 
     @cached_property
     def map_keys(self) -> Place | None:

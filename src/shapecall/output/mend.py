@@ -75,7 +75,7 @@ class Fit(ScalarFit):
     def _best_option(self, value: Any, place: Place, trail: Trail) -> tuple[Any, "Fit"]:
         options = place.taking[type(value)]
         if type(value) is dict:
-            options = _likeliest(value, options)
+            options = likeliest(value, options)
         trials = []
         for option in options:
             fit = Fit(self.null_is_absent)
@@ -192,7 +192,7 @@ def _drops_all(value: dict[str, Any], option: Option) -> bool:
     return bool(option.drops_extras and unrelated)
 
 
-def _likeliest(value: dict[str, Any], options: list[Option]) -> list[Option]:
+def likeliest(value: dict[str, Any], options: list[Option]) -> list[Option]:
     """The alternatives that an object may be meant as."""
     options = [option for option in options if not _has_other_tag(value, option)] or options
     complete = [option for option in options if option.required <= value.keys()]

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any
 
 from shapecall.errors import UsageError
-from shapecall.output.guide import TIMES, Schema
+from shapecall.output.guide import GROUNDED, TIMES, Schema
 
 _LEAVES: dict[str, Schema] = {
     "none": {"type": "null"},
@@ -42,11 +42,23 @@ class Outline:
 
     def __init__(self, core: Any) -> None:
         self.converts = False
+        self.grounded_count = 0
         self._definitions: dict[str, Schema] = {}
         self._names: dict[str, str] = {}
         self.schema = {"allOf": [self._of(core, {})], "$defs": self._definitions}
 
     def _of(self, core: Any, config: dict[str, Any]) -> Schema:
+        return self._marked(self._unmarked(core, config), core)
+
+    def _marked(self, outline: Schema, core: Any) -> Schema:
+        metadata = core.get("metadata") or {} if core else {}
+        extra = metadata.get("pydantic_js_extra")  # as in Field(json_schema_extra=...)
+        if metadata.get(GROUNDED) or (isinstance(extra, dict) and extra.get(GROUNDED) is True):
+            self.grounded_count += 1
+            return {**outline, GROUNDED: True}
+        return outline
+
+    def _unmarked(self, core: Any, config: dict[str, Any]) -> Schema:
         kind = core["type"] if core else "any"
         config = core.get("config", config) if core else config
         if kind in _LEAVES:
@@ -121,7 +133,10 @@ class Outline:
         required, synonyms = [], []
         for name, field in fields.items():
             paths = _paths(name, field, config)
-            schema = self._of(field["schema"], config)
+            grounded_before = self.grounded_count
+            schema = self._marked(self._of(field["schema"], config), field)
+            if self.grounded_count > grounded_before and any(path[1:] for path in paths):
+                raise UsageError(f"{name} is grounded, and so cannot have an AliasPath")
             for path in paths:
                 properties[path[0]] = schema if len(path) == 1 else {}
             if len(paths) > 1:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic_core import SchemaError
@@ -18,11 +18,12 @@ from shapecall.errors import Attempt, InvalidOutputError, UsageError, one_line
 from shapecall.output.choose import ECHO, MAX_LAYERS, Chooser, Mismatch, resembles
 from shapecall.output.envelope import has_schema_layout, is_echo, peel, reports_failure
 from shapecall.output.form import Form
-from shapecall.output.guide import Guide
+from shapecall.output.guide import GROUNDED, Guide, Place
 from shapecall.output.mend import Fit
 from shapecall.output.outline import Outline
 from shapecall.output.problems import Invalid, bounded, note, problem
 from shapecall.output.reader import check_size
+from shapecall.output.refs import inline_refs
 from shapecall.output.specs import item_schema, item_type, structure
 from shapecall.output.validators import SchemaValidator, TypeValidator
 from shapecall.output.values import TOO_DEEP, read_clean, write_json
@@ -30,7 +31,11 @@ from shapecall.output.values import TOO_DEEP, read_clean, write_json
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+    from shapecall.output.grounding.source import Source
+
 T = TypeVar("T")
+DateOrder = Literal["DMY", "MDY", "YMD"]
+Spans = dict[str, tuple[int, int]]
 
 _CACHE_SIZE = 512
 _write_schema = json.JSONEncoder(allow_nan=False, check_circular=False).encode
@@ -42,6 +47,7 @@ class Decoded:
     repairs: tuple[str, ...]
     json: str
     """The text that was validated: unwrapped and mended."""
+    spans: Spans
 
 
 class Shape:
@@ -53,6 +59,7 @@ class Shape:
         schema: dict[str, Any],
         outline: dict[str, Any],
         validate: Callable[[str, Fit], Any],
+        marks: Place | None,
     ) -> None:
         self.schema = schema
         title = schema.get("title") or (spec.__name__ if isinstance(spec, type) else "")
@@ -60,6 +67,8 @@ class Shape:
         self._spec = spec
         self._root = Guide(outline).root
         self._validate = validate
+        self._marks = marks
+        self.is_grounded = marks is not None
 
     @cached_property
     def item(self) -> "Shape | None":
@@ -70,8 +79,18 @@ class Shape:
             spec = item_type(self._spec)
         return None if spec is None else shape_of(spec)
 
-    def decode(self, text: str, form: Form | None = None, *, arguments: bool = False) -> Decoded:
-        """The one valid value that `text` gives, or raise `Invalid`."""
+    def decode(
+        self,
+        text: str,
+        form: Form | None = None,
+        *,
+        arguments: bool = False,
+        grounds: "Source | None" = None,
+    ) -> Decoded:
+        """The one valid value that `text` gives, or raise `Invalid`.
+
+        Grounded values are looked up only if `grounds` is given.
+        """
         check_size(text)
         source = text.strip(" \t\r\n")
         if arguments and source in ("", "null"):
@@ -89,11 +108,20 @@ class Shape:
                 source = write_json(value)
         except RecursionError:
             raise Invalid(TOO_DEEP) from None
-        if fit.faults:
-            raise Invalid(fit.faults + self._other_problems(source, fit))
+        spans, absent = self.locate(value, grounds) if grounds else ({}, [])
+        if fit.faults or absent:
+            problems = fit.faults + self._other_problems(source, fit)
+            places = {one.partition(": ")[0] for one in problems}
+            raise Invalid(problems + [a for a in absent if a.partition(": ")[0] not in places])
         repairs += fit.repairs
         value = self._validate(source, fit)
-        return Decoded(value, bounded(repairs) if repairs else (), source)
+        return Decoded(value, bounded(repairs) if repairs else (), source, spans)
+
+    def locate(self, value: Any, grounds: "Source") -> tuple[Spans, list[str]]:
+        """Where the grounded parts of a JSON value are, and a note on each that is nowhere."""
+        from shapecall.output.grounding.check import locate
+
+        return locate(value, self._marks, grounds) if self._marks else ({}, [])
 
     def _search(self, text: str, form: Form | None, arguments: bool) -> tuple[Any, list[str]]:
         wrapper = form.wrapper if form else None
@@ -207,7 +235,12 @@ def shape_of(spec: Any) -> Shape:
 @lru_cache(_CACHE_SIZE)
 def _schema_shape(text: str) -> Shape:
     schema = json.loads(text)
-    return Shape(schema, schema, schema, SchemaValidator(schema))
+    validate, marks = SchemaValidator(schema), None
+    if f'"{GROUNDED}": ' in text:
+        from shapecall.output.grounding.check import marks_in
+
+        marks = marks_in(schema)
+    return Shape(schema, schema, schema, validate, marks)
 
 
 def _type_shape(spec: Any) -> Shape:
@@ -221,21 +254,49 @@ def _type_shape(spec: Any) -> Shape:
         reason = one_line(str(error).partition("\n\n")[0], 300)
         raise UsageError(f"{one_line(repr(spec), 80)} cannot be a shape: {reason}") from error
     outline = Outline(adapter.core_schema)
-    return Shape(spec, schema, outline.schema, TypeValidator(adapter, not outline.converts))
+    if GROUNDED in schema and "$ref" in schema:  # A mark must not hide a model's name and fields.
+        schema = inline_refs(schema)
+    marks = Guide(outline.schema).root if outline.grounded_count else None
+    return Shape(spec, schema, outline.schema, TypeValidator(adapter, not outline.converts), marks)
+
+
+def require_date_order(order: object) -> None:
+    if order is not None and order not in get_args(DateOrder):
+        raise UsageError(f"date_order must be DMY, MDY or YMD, not {one_line(repr(order), 40)}.")
 
 
 @overload
-def decode(shape: dict[str, Any], text: str) -> Any: ...
+def decode(
+    shape: dict[str, Any],
+    text: str,
+    *,
+    source: str | None = ...,
+    date_order: DateOrder | None = ...,
+) -> Any: ...
 @overload
-def decode(shape: type[T], text: str) -> T: ...
+def decode(
+    shape: type[T], text: str, *, source: str | None = ..., date_order: DateOrder | None = ...
+) -> T: ...
 @overload
-def decode(shape: "TypeForm[T]", text: str) -> T: ...
-def decode(shape: Any, text: str) -> Any:
-    """Read a model's reply as a value of `shape`, or raise `InvalidOutputError`."""
+def decode(
+    shape: "TypeForm[T]", text: str, *, source: str | None = ..., date_order: DateOrder | None = ...
+) -> T: ...
+def decode(
+    shape: Any, text: str, *, source: str | None = None, date_order: DateOrder | None = None
+) -> Any:
+    """Read a model's reply as a value of `shape`, or raise `InvalidOutputError`.
+
+    Grounded fields must occur in `source`.
+    """
     if not isinstance(text, str):
         raise UsageError(f"The reply to decode must be a str, not {type(text).__name__}")
-    known = shape_of(shape)
+    require_date_order(date_order)
+    known, grounds = shape_of(shape), None
+    if known.is_grounded:
+        from shapecall.output.grounding.source import given_source
+
+        grounds = given_source(source, date_order)
     try:
-        return known.decode(text).value
+        return known.decode(text, grounds=grounds).value
     except Invalid as invalid:
         raise InvalidOutputError(known.name, [Attempt(text, invalid.problems)]) from None
