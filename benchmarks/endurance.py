@@ -1,4 +1,4 @@
-"""Many calls against a server that fails one in five. Each must give its own value or a typed error.
+"""Calls to a server that fails one in five. Each must give its own value or a typed error.
 
 uv run --group bench python benchmarks/endurance.py [CALLS]
 """

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib.util import find_spec
 
 import standin
@@ -19,6 +20,7 @@ from trial import repeated
 from shapecall import AsyncModel, Message, Model, Partial, Tool
 
 
+@cache
 def model(route, kind=Model):
     return kind("openai-chat:test", base_url=standin.url(ORIGIN, "openai-chat", route))
 
@@ -78,25 +80,21 @@ def paced_stream(lines):
 
 
 def async_stream(lines):
-    order, source, runner = (
-        workload.order(lines),
-        model(f"order-{lines}", AsyncModel),
-        asyncio.Runner(),
-    )
+    order, source = workload.order(lines), model(f"order-{lines}", AsyncModel)
 
     async def call():
         return read_all([event async for event in source.stream("go", output=workload.Order)])
 
-    return lambda: runner.run(call()) == order
+    return lambda: RUNNER.run(call()) == order
 
 
 def async_loops(count):
-    loop, runner = model("loop-8", AsyncModel), asyncio.Runner()
+    loop = model("loop-8", AsyncModel)
 
     async def call():
         return [(await loop.run("go", tools=[workload.convert])).output for _ in range(count)]
 
-    return lambda: runner.run(call()) == [workload.FINAL_TEXT] * count
+    return lambda: RUNNER.run(call()) == [workload.FINAL_TEXT] * count
 
 
 def threads(calls):
@@ -147,7 +145,7 @@ def main():
     def remote(route):
         return "-m", "openai-chat:test", "--base-url", standin.url(ORIGIN, "openai-chat", route)
 
-    extract = ("extract", "--schema", "vendor, total float")
+    extract = ("extract", "--schema", "vendor, total float, currency, due_date date")
     print("\n| Command | Wall time |\n|---|---|")
     print(f"| `shapecall --help` | {command('--help')} |")
     print(f"| `shapecall extract` | {command(*extract, *remote('invoice'), input='go')} |")
@@ -158,5 +156,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with standin.running() as ORIGIN:
+    with standin.running() as ORIGIN, asyncio.Runner() as RUNNER:
         main()

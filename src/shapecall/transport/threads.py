@@ -1,26 +1,34 @@
-"""Runs a job on a thread of its own."""
+"""Runs a job on another thread, at once.
+
+Not an executor: those have a cap, so a stuck tool would hold up others, and they are joined at
+exit, so it would hold up Ctrl-C.
+"""
 
 import contextvars
+import os
 import threading
 from collections.abc import Callable
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from shapecall.transport.steps import Job
 
 Outcome = tuple[Any, BaseException | None]
+_Inbox = SimpleQueue[tuple[contextvars.Context, Job, Callable[[Outcome], object]]]
+
+_IDLE_SECONDS = 1.0
+_idle: list[_Inbox] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def in_thread(job: Job, report: Callable[[Outcome], object]) -> None:
-    """A daemon thread and no pool: a stuck tool holds up neither other calls nor Ctrl-C."""
-
-    def work() -> None:
-        try:
-            outcome: Outcome = (job(), None)
-        except BaseException as error:
-            outcome = (None, error)
-        report(outcome)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_work, args=(inbox,), name="shapecall", daemon=True).start()
+    inbox.put((contextvars.copy_context(), job, report))
 
 
 def unpack(outcome: Outcome) -> Any:
@@ -28,3 +36,20 @@ def unpack(outcome: Outcome) -> Any:
     if error is not None:
         raise error
     return value
+
+
+def _work(inbox: _Inbox) -> None:
+    while True:
+        try:
+            context, job, report = inbox.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            try:
+                return _idle.remove(inbox)
+            except ValueError:  # just taken, so a job is on its way
+                continue
+        try:
+            outcome: Outcome = (context.run(job), None)
+        except BaseException as error:
+            outcome = (None, error)
+        _idle.append(inbox)
+        report(outcome)
