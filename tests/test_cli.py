@@ -118,7 +118,7 @@ def test_a_dead_server(extract):
     ("arguments", "message"),
     [
         (["missing.txt"], "Cannot read missing.txt"),
-        (["."], "is a folder"),
+        (["."], "no documents"),
         ([], "standard input is empty"),
         ([TEXT, "--mode", "nice"], "nice"),
         ([TEXT, "--max-attempts", "0"], "attempts"),
@@ -153,7 +153,7 @@ def test_a_guessed_code_page_is_named_and_can_be_overruled(server, extract, tmp_
     (tmp_path / "a.txt").write_bytes("Vendor: Hôtel à Paris\nTotal: £12".encode("cp1252"))
     assert "a.txt is not Unicode" in extract("a.txt").stderr
     assert extract("a.txt", "--encoding", "cp1252").stderr == ""
-    assert "Hôtel à Paris" in server.bodies[-1]["messages"][-1]["content"]
+    assert all("Hôtel à Paris" in body["messages"][-1]["content"] for body in server.bodies)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii", "cp1252"])

@@ -46,6 +46,9 @@ def test_a_document_reads_the_same_however_it_was_saved(encoding, newline):
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
+        ("cp1252", "Vendor: Hôtel à Paris\nTotal: £12"),
+        ("cp1252", "INVOICE 2027-114\nFrom: Total: £12.50\nTotal: 1250.50\nDue: 15 March 2027\n"),
+        ("utf-8", "BM Ltd +AGE- ~{!!~} Ã©"),
         ("cp1251", "Счёт на оплату\nИтого: 1250 руб.\n"),
         ("cp1250", "Sprzedawca: Łódź Spółka\nRazem do zapłaty: 120 zł\n"),
         ("cp932", "請求書\n株式会社サンプル\n合計: 12000円\n"),
@@ -65,9 +68,9 @@ def test_code_pages_stray_controls_and_late_accents(encoding, text):
     [
         (b"", "a is empty"),
         (b"\xef\xbb\xbf \r\n", "a is empty"),
-        (b"%PDF-1.4\n1 0 obj", "application/pdf"),
+        (b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n1 0 obj", "application/pdf"),
         (bytes(range(256)), "a is not text"),
-        ("Café Nord".encode("utf-16")[:-1], "a is not valid UTF-16"),
+        ("Café Nord".encode("utf-16")[:-1], "a is not valid utf-16"),
         ("ab\0\0".encode("utf-16"), "NUL characters"),
     ],
     ids=range(6),

@@ -1,13 +1,15 @@
 """`Model` and `AsyncModel`: the loop, joined to a driver and a pool of connections."""
 
 from collections import deque
-from collections.abc import AsyncGenerator, Generator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from shapecall.events import Progress, Result
 from shapecall.loop.history import Input
 from shapecall.loop.run import Options, Run
 from shapecall.loop.target import Settings, Target, ToolCalling
+from shapecall.many import Batch, ManyOptions, Outcome, checked, on_tasks, on_threads
+from shapecall.transport.pacing import Pace
 from shapecall.transport.retry import RetryPolicy
 from shapecall.transport.steps import Steps
 from shapecall.wires.providers import Mode
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Schema = dict[str, Any]
+Inputs = Iterable[Input]
+AsyncInputs = Inputs | AsyncIterable[Input]
 
 
 class _Base:
@@ -56,6 +60,7 @@ class _Base:
     def __setstate__(self, settings: Settings) -> None:
         self._target = Target(settings)
         self._policy = RetryPolicy(settings.transport_retries)
+        self._pace = Pace()
         self._open()
 
     def _open(self) -> None:
@@ -64,6 +69,16 @@ class _Base:
     @property
     def name(self) -> str:
         return self._target.settings.name
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the server, the model and the settings that bear on its answers."""
+        from hashlib import sha256
+
+        target, settings = self._target, self._target.settings
+        server = None if target.is_embedded else target.endpoint.origin + target.endpoint.target
+        manner = (settings.mode, settings.tool_calling, settings.max_tokens, settings.temperature)
+        return sha256(ascii((self.name, server, manner, settings.extra_body)).encode()).hexdigest()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -124,6 +139,37 @@ class Model(_Base):
     ) -> Any:
         """`run` as events. The last one is the `Result`."""
         return self._drive(self._steps(input, output, True, options), self._pool.line())
+
+    @overload
+    def extract_many(
+        self, shape: Schema, inputs: Inputs, **options: Unpack[ManyOptions]
+    ) -> Generator[Outcome[Any], None, None]: ...
+    @overload
+    def extract_many(
+        self, shape: "TypeForm[T]", inputs: Inputs, **options: Unpack[ManyOptions]
+    ) -> Generator[Outcome[T], None, None]: ...
+    def extract_many(self, shape: Any, inputs: Inputs, **options: Unpack[ManyOptions]) -> Any:
+        """For each input, in order and as they are asked for, its `Result` or its error."""
+        return self._many(shape, inputs, True, options)
+
+    @overload
+    def extract_as_completed(
+        self, shape: Schema, inputs: Inputs, **options: Unpack[ManyOptions]
+    ) -> Generator[tuple[int, Outcome[Any]], None, None]: ...
+    @overload
+    def extract_as_completed(
+        self, shape: "TypeForm[T]", inputs: Inputs, **options: Unpack[ManyOptions]
+    ) -> Generator[tuple[int, Outcome[T]], None, None]: ...
+    def extract_as_completed(
+        self, shape: Any, inputs: Inputs, **options: Unpack[ManyOptions]
+    ) -> Any:
+        """`extract_many` in the order of arrival, each outcome with its input's index."""
+        return self._many(shape, inputs, False, options)
+
+    def _many(self, shape: Any, inputs: Inputs, ordered: bool, options: ManyOptions) -> Any:
+        batch = Batch(self._target, self._pace, shape, ordered, options)
+        inputs = checked(inputs, Iterable)
+        return on_threads(batch, inputs, lambda steps: self._drive(steps, self._pool.line()))
 
     def close(self) -> None:
         """Close idle connections. The model can still be used."""
@@ -188,6 +234,37 @@ class AsyncModel(_Base):
     ) -> Any:
         """`run` as events. The last one is the `Result`."""
         return self._drive(self._steps(input, output, True, options), self._pool.line())
+
+    @overload
+    def extract_many(
+        self, shape: Schema, inputs: AsyncInputs, **options: Unpack[ManyOptions]
+    ) -> AsyncGenerator[Outcome[Any], None]: ...
+    @overload
+    def extract_many(
+        self, shape: "TypeForm[T]", inputs: AsyncInputs, **options: Unpack[ManyOptions]
+    ) -> AsyncGenerator[Outcome[T], None]: ...
+    def extract_many(self, shape: Any, inputs: AsyncInputs, **options: Unpack[ManyOptions]) -> Any:
+        """For each input, in order and as they are asked for, its `Result` or its error."""
+        return self._many(shape, inputs, True, options)
+
+    @overload
+    def extract_as_completed(
+        self, shape: Schema, inputs: AsyncInputs, **options: Unpack[ManyOptions]
+    ) -> AsyncGenerator[tuple[int, Outcome[Any]], None]: ...
+    @overload
+    def extract_as_completed(
+        self, shape: "TypeForm[T]", inputs: AsyncInputs, **options: Unpack[ManyOptions]
+    ) -> AsyncGenerator[tuple[int, Outcome[T]], None]: ...
+    def extract_as_completed(
+        self, shape: Any, inputs: AsyncInputs, **options: Unpack[ManyOptions]
+    ) -> Any:
+        """`extract_many` in the order of arrival, each outcome with its input's index."""
+        return self._many(shape, inputs, False, options)
+
+    def _many(self, shape: Any, inputs: AsyncInputs, ordered: bool, options: ManyOptions) -> Any:
+        batch = Batch(self._target, self._pace, shape, ordered, options)
+        inputs = checked(inputs, Iterable, AsyncIterable)
+        return on_tasks(batch, inputs, lambda steps: self._drive(steps, self._pool.line()))
 
     async def close(self) -> None:
         """Close this event loop's connections. The model can still be used."""

@@ -1,16 +1,23 @@
 """A user's file as text. It is read whole or refused by name: nothing is cut or replaced."""
 
+import codecs
 import logging
+import re
 import unicodedata
 from pathlib import Path
 from typing import BinaryIO
-
-import chardet
 
 from shapecall.errors import UsageError
 
 MAX_MEGABYTES = 20
 MAX_BYTES = MAX_MEGABYTES * 1_000_000
+
+_CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_LATIN_AND_EAST_ASIAN = ("cp1252", "cp1250", "cp1254", "cp1257", "cp932", "gbk", "cp949", "cp950")
+_OTHER_ALPHABETS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "koi8-r", "euc-jp")
+_WESTERN_ODDS = 1.2
+"""Settles near ties, such as £ against Ł, for the commonest code page."""
 
 logger = logging.getLogger("shapecall")
 
@@ -28,13 +35,20 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 def read_stream(stream: BinaryIO, name: str, encoding: str | None = None) -> str:
     """As `read_text`, from an open file that errors call `name`."""
-    data = stream.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{name} is larger than the limit of {MAX_MEGABYTES} MB.")
-    text = to_text(data, name, encoding)
+    text = to_text(read_bytes(stream, name), name, encoding)
     if not text.strip():
         raise UsageError(f"{name} is empty.")
     return text
+
+
+def read_bytes(stream: BinaryIO, name: str, megabytes: int = MAX_MEGABYTES) -> bytes:
+    # In blocks, since one read sets aside as much memory as it is allowed to return.
+    data = bytearray()
+    while block := stream.read(2**16):
+        data += block
+        if len(data) > megabytes * 1_000_000:
+            raise UsageError(f"{name} is larger than the limit of {megabytes} MB.")
+    return bytes(data)
 
 
 def normalize(document: str) -> str:
@@ -44,26 +58,55 @@ def normalize(document: str) -> str:
 
 def to_text(data: bytes, name: str, encoding: str | None = None) -> str:
     """Decode `data`, with no byte-order mark and with every line ending as a line feed."""
-    if encoding is None:
-        # With DOS and Mac code pages as candidates too, short Windows files are misread far more.
-        found = chardet.detect(
-            data.replace(b"\x1b[", b" ["),  # A log's colour codes are no sign of a binary file.
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            prefer_superset=True,
-            max_bytes=MAX_BYTES,
-        )
-        encoding = found["encoding"]
-        if encoding is None:
-            raise UsageError(f"{name} is not text: it looks like {found['mime_type']}.")
-        if not (data.isascii() or encoding.lower().startswith("utf")):
-            logger.warning("%s is not Unicode; reading it as %s, a guess.", name, encoding)
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{name} is larger than the limit of {MAX_MEGABYTES} MB.")
+    encoding = encoding or encoding_of(data, name)
     try:
         text = data.decode(encoding)
-    except LookupError:
-        raise UsageError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
     except UnicodeDecodeError as error:
         raise UsageError(f"{name} is not valid {encoding} at byte {error.start}.") from None
     # Exports leave a stray NUL in text. Many mean a binary file that passed for UTF-16.
     if text.count("\0") > len(text) / 20:
         raise UsageError(f"{name} is not text: read as {encoding}, it has many NUL characters.")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except LookupError:
+        raise UsageError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
+
+
+def is_utf8(data: bytes) -> bool:
+    """Whether `data`, which may be cut short if it is a long sample, is UTF-8 text."""
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(data, final=len(data) < 2**16)
+    except UnicodeDecodeError:
+        return False
+    # UTF-16 without its mark and some binary files are valid too, but full of controls.
+    return len(data.translate(None, _CONTROLS)) >= len(data) * 0.95
+
+
+def encoding_of(data: bytes, name: str) -> str:
+    if is_utf8(data):
+        return "utf-8"
+    import chardet
+
+    # A word in another alphabet is a run of high bytes. Without one, Hôtel is not Hфtel.
+    others = _OTHER_ALPHABETS if re.search(rb"[\x80-\xff]{3}", data) else ()
+    guesses = chardet.detect_all(
+        data.replace(b"\x1b[", b" ["),  # A log's colour codes are no sign of a binary file.
+        ignore_threshold=True,
+        include_encodings=_UNICODE + _LATIN_AND_EAST_ASIAN + others,
+        compat_names=False,
+        max_bytes=MAX_BYTES,
+    )
+    best = max(
+        guesses, key=lambda g: g["confidence"] * _WESTERN_ODDS ** (g["encoding"] == "cp1252")
+    )
+    if (encoding := best["encoding"]) is None:
+        raise UsageError(f"{name} is not text: it looks like {best['mime_type']}.")
+    if not encoding.startswith("utf"):
+        logger.warning("%s is not Unicode; reading it as %s, a guess.", name, encoding)
+    return encoding

@@ -15,8 +15,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import pydantic_core
-
 from shapecall import UsageError
 from shapecall.bulk.text import read_text
 
@@ -52,13 +50,15 @@ def load_shape(spec: str) -> Any:
 
 
 def to_json(shape: Any, value: Any, indent: int | None = None) -> str:
-    """The value under its aliases. A `Decimal` is a string, as in pydantic, to stay exact."""
-    if isinstance(shape, dict):
-        return pydantic_core.to_json(value, indent=indent).decode()
+    from shapecall.bulk.values import Values
 
-    from pydantic import TypeAdapter
+    return Values(shape).to_json(value, indent)
 
-    return TypeAdapter(shape).dump_json(value, by_alias=True, indent=indent).decode()
+
+def file_of(spec: str) -> str:
+    """The file that `--schema` names, if it names one."""
+    python = _PYTHON.fullmatch(spec.strip())
+    return os.path.expanduser(python["path"] if python else spec.strip())
 
 
 def _existing(name: str) -> Path:

@@ -1,0 +1,102 @@
+"""This run's documents and what became of each, in a temporary database: memory stays flat.
+
+Documents with the same key are one piece of work, and share its outcome.
+"""
+
+import json
+import pickle
+import sqlite3
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from shapecall.bulk.sources import Document
+from shapecall.bulk.values import Spans, Value
+
+_TABLES = """
+    PRAGMA journal_mode = OFF;
+    CREATE TABLE documents (position INTEGER PRIMARY KEY, source TEXT, work INTEGER);
+    CREATE TABLE work (id INTEGER PRIMARY KEY, key BLOB UNIQUE, copies INTEGER DEFAULT 1);
+    CREATE TABLE contents (work INTEGER PRIMARY KEY, text TEXT, file BLOB);
+    CREATE TABLE outcomes (work INTEGER PRIMARY KEY, value TEXT, spans TEXT, failure TEXT);
+    BEGIN;
+"""
+
+
+class Failure(NamedTuple):
+    error: str
+    """The name of the error's class."""
+    message: str
+    reply: str | None = None
+
+
+class Work(NamedTuple):
+    id: int
+    key: bytes
+    text: str | None
+    file: Any
+    """For an image or scan: its path, or its content where there is none to read again."""
+
+
+class Row(NamedTuple):
+    """A document with a value, with a failure, or with neither if it was never reached."""
+
+    source: str
+    text: str | None
+    value: str | None
+    spans: Spans
+    failure: Failure | None
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("", isolation_level=None)
+        self._db.executescript(_TABLES)
+        self.total = self.values = self.failures = 0
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add(self, document: Document, key: bytes | None) -> int:
+        """Gives the id of the document's work."""
+        [(work, copies)] = self._db.execute(
+            "INSERT INTO work (key) VALUES (?) ON CONFLICT (key) DO UPDATE SET copies = copies + 1"
+            " RETURNING id, copies",
+            (key,),
+        )
+        if key and copies == 1:
+            text = document.content if isinstance(document.content, str) else None
+            file = None if text else pickle.dumps(document.path or document.content)
+            self._db.execute("INSERT INTO contents VALUES (?, ?, ?)", (work, text, file))
+        row = (self.total, document.source, work)
+        self._db.execute("INSERT INTO documents VALUES (?, ?, ?)", row)
+        self.total += 1
+        return int(work)
+
+    def settle(self, work: int, outcome: Value | Failure) -> None:
+        [(copies,)] = self._db.execute("SELECT copies FROM work WHERE id = ?", (work,))
+        row: tuple[str | None, ...]
+        if isinstance(outcome, Value):
+            row = (outcome.json, json.dumps(outcome.spans) if outcome.spans else None, None)
+            self.values += copies
+        else:
+            row = (None, None, json.dumps(outcome))
+            self.failures += copies
+        self._db.execute("INSERT INTO outcomes VALUES (?, ?, ?, ?)", (work, *row))
+
+    def unsettled(self) -> Iterator[Work]:
+        for id, key, text, file in self._db.execute(
+            "SELECT id, key, text, file FROM work JOIN contents ON work = id"
+            " WHERE NOT EXISTS (SELECT 1 FROM outcomes WHERE outcomes.work = id) ORDER BY id"
+        ):
+            yield Work(id, key, text, file and pickle.loads(file))
+
+    def rows(self, start: int = 0) -> Iterator[Row]:
+        """Every document from position `start` on, in input order."""
+        for source, text, value, spans, failure in self._db.execute(
+            "SELECT source, text, value, spans, failure FROM documents"
+            " LEFT JOIN contents USING (work) LEFT JOIN outcomes USING (work)"
+            " WHERE position >= ? ORDER BY position",
+            (start,),
+        ):
+            spans = {path: tuple(span) for path, span in json.loads(spans).items()} if spans else {}
+            yield Row(source, text, value, spans, failure and Failure(*json.loads(failure)))

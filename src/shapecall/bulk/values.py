@@ -1,0 +1,51 @@
+"""A shape's values as JSON: written for the user, and validated again when they were saved."""
+
+import json
+from typing import Any, NamedTuple
+
+import pydantic_core
+from pydantic import TypeAdapter
+
+from shapecall import decode
+
+Spans = dict[str, tuple[int, int]]
+
+
+class Value(NamedTuple):
+    json: str
+    spans: Spans
+
+
+class Values:
+    def __init__(self, shape: Any) -> None:
+        self.shape = shape
+        self._adapter: TypeAdapter[Any] | None = (
+            None if isinstance(shape, dict) else TypeAdapter(shape)
+        )
+
+    def schema(self) -> str:
+        """All of the shape that a model is shown. Validators are no part of it."""
+        return json.dumps(self._adapter.json_schema() if self._adapter else self.shape)
+
+    def to_json(self, value: Any, indent: int | None = None) -> str:
+        """The value under its aliases. A `Decimal` is a string, as in pydantic, to stay exact."""
+        if self._adapter is None:
+            return pydantic_core.to_json(value, indent=indent).decode()
+        return self._adapter.dump_json(value, by_alias=True, indent=indent).decode()
+
+    def revive(self, answer: str, spans: Spans, document: str | None) -> Value | None:
+        """A saved answer as today's validators see it, or None if it must be asked for again.
+
+        `answer` is what the validators received, not what they made of it, so one that transforms
+        is applied once. `document` is the text that it was read from; an image or scan has none.
+        """
+        try:
+            if self.shape is str:
+                value = json.loads(answer)
+            elif answer == "{}":  # Left when every field took its default; `decode` wants one.
+                value = self._adapter.validate_json(answer) if self._adapter else {}
+            else:
+                value = decode(self.shape, answer)
+            return Value(self.to_json(value), spans)
+        except Exception:  # A validator's own bug is reported when the new answer meets it.
+            return None
