@@ -138,7 +138,7 @@ THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
             {"choices": [{"finish_reason": "stop"}]},
         ),
         sse(b": PROCESSING\n\n", {"choices": [{"delta": None}]}, chunk(content="ok"), "[DONE]"),
-        sse(chunk(content=[THINKING]), chunk("stop", content="ok"), cut=True),
+        sse(chunk(content=[THINKING]), chunk("stop", content="ok"), 0.5, cut=True),
     ],
 )
 def test_the_text_is_found(server, connect, reply):

@@ -48,7 +48,8 @@ def exchange(
         try:
             deadline = monotonic() + timeout
             head: Head = yield lambda io: io.line.send(endpoint, body, timeout)
-            if head.status == 200 and "event-stream" in head.headers.get("content-type", ""):
+            content_type = head.headers.get("content-type", "").lower()
+            if head.status == 200 and "event-stream" in content_type:
                 return (yield from _read_stream(endpoint.wire.fold(), timeout, listener))
             return (yield from _read_body(endpoint, head, deadline))
         except Failure as failure:
