@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -119,6 +120,15 @@ def test_bad_usage(project, arguments, message):
     assert message in project.run(*arguments, code=2).stderr
 
 
+def test_an_input_left_open_holds_nothing_up(project, server):
+    server.always("Done.")
+    for arguments in ("task", "--continue"):
+        with project.start(arguments, stdin=subprocess.PIPE) as process:
+            assert process.wait(20) == 0
+    project.run("--continue", input="piped task")
+    assert "piped task" in project.sent()
+
+
 def test_the_turn_limit_names_a_way_to_go_on(project, server):
     server.script(bash("echo 1 >> log"), bash("echo 2 >> log"), "Done.", error(401), "Again.")
     stopped = project.run(*UNASKED, "--max-turns", "2", "first task", code=4)
@@ -145,6 +155,16 @@ def test_a_stopped_command_dies_and_is_not_run_again(project, server, stop, code
     assert project.run(*UNASKED, "--continue").stdout == "Done.\n"
     assert ["interrupted" in result for result in project.results()] == [False, True, True]
     assert (project.folder / "log").read_text() == "1\n2\n"
+
+
+def test_a_ctrl_c_that_lands_in_a_finalizer_is_not_lost(project, server):
+    (project.folder / "shape.py").write_text(
+        "class Doomed:\n    def __del__(self):\n        raise KeyboardInterrupt\n"
+        "Doomed()\nAnswer = int\n"
+    )
+    server.always(sse(threading.Event()))
+    process = project.start("--schema", "shape.py:Answer", "task")
+    assert "Interrupted" in process.communicate(timeout=20)[1]
 
 
 def test_a_conversation_cut_at_any_byte_resumes(project, server, monkeypatch):
@@ -251,7 +271,7 @@ def test_help_is_in_the_docs_and_a_piped_run_loads_no_terminal_library(project, 
     project.env["COLUMNS"] = "80"
     manual = (Path(__file__).parent.parent / "docs/agent.md").read_text()
     own_options = project.run("--help").stdout.split("model options:")[0].split("\noptions:")[1]
-    assert all(word.strip(",") in manual for word in own_options.split() if word.startswith("--"))
+    assert [name for name in re.findall(r"--[\w-]+", own_options) if name not in manual] == []
     project.env["PYTHONPROFILEIMPORTTIME"] = "1"
     server.script("Done.")
     loaded = {line.rpartition("|")[2].strip() for line in project.run("task").stderr.splitlines()}

@@ -45,7 +45,7 @@ def test_a_conversation_with_every_kind_of_approval(project, server):
         terminal.see("Allow?", 4)
         terminal.child.sendline("")
         terminal.see("Not done.")
-        assert "second" not in project.sent()
+        assert "third" not in project.sent()
         assert not (project.folder / "three").exists()
         assert terminal.leave() == 0
 
@@ -94,7 +94,7 @@ def test_ctrl_c_and_errors_end_the_task_and_keep_the_conversation(project, serve
 def test_streamed_markdown_shows_each_line_once_and_no_control_character(project, server):
     code = "".join(f"row_{number}_ = 1\n\n" for number in range(60))
     prose = "".join(f"Paragraph _{number}_ ends.\n\n" for number in range(60))
-    hostile = "List<T> \x1b]0;title\x07 &#x202e; [link](http://127.0.0.1/x)"
+    hostile = "List<T> \x1b]0;title\x07 &#x202e; [link](http://127.0.0.1/x)\n\n[1]: /source"
     server.script(Say(f"# Title\n\n```python\n{code}```\n\n{prose}{hostile}"))
     with Terminal(project) as terminal:
         terminal.enter("task")
@@ -103,4 +103,5 @@ def test_streamed_markdown_shows_each_line_once_and_no_control_character(project
         assert terminal.text.count(f"row_{number}_ = 1") == 1
         assert terminal.text.count(f"Paragraph {number} ends.") == 1
     assert "List<T> \\x1b]0;title\\x07 \\u202e link (http://127.0.0.1/x)" in terminal.text
+    assert "[1]: /source" in terminal.text
     assert "\x1b]" not in terminal.raw

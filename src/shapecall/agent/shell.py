@@ -7,6 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Self
@@ -46,19 +47,17 @@ class Shell:
         seconds = _DEFAULT_TIMEOUT if timeout is None else timeout
         if not seconds > 0:
             raise ToolError("timeout must be more than 0 seconds. Leave it out for the default.")
-        try:
-            running = self._start(command)
-        except (OSError, ValueError) as error:
-            raise ToolError(
-                f"the command could not start ({error}). Put long or binary text in a file."
-            ) from None
-        try:
-            code = running.wait(seconds)
-        except BaseException:
-            running.kill()
-            raise
+        # On another thread, since Python drops a Ctrl-C that lands in its fork handlers.
+        with ThreadPoolExecutor(1) as starter:
+            starting = starter.submit(self._start, command)
+            try:
+                running = starting.result()
+                code = running.wait(seconds)
+            except BaseException:
+                if not starting.exception():
+                    starting.result().kill()
+                raise
         output = (running.take_output() or "[No output.]") + self._background_output()
-        self._commands.append(running)
         if code is None:
             raise ToolError(
                 f"the command timed out after {seconds:g} s and was killed. Give a longer timeout, "
@@ -76,11 +75,19 @@ class Shell:
             )
             environment |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), self._temporary.name)
             rules = self._sandbox.rules(self._folder, self._temporary.name)
-        with rules or nullcontext() as confine:
-            return _Command(command, self._folder, environment, confine)
+        try:
+            with rules or nullcontext() as confine:
+                self._commands.append(
+                    started := _Command(command, self._folder, environment, confine)
+                )
+        except (OSError, ValueError) as error:
+            raise ToolError(
+                f"the command could not start ({error}). Put long or binary text in a file."
+            ) from None
+        return started
 
     def _background_output(self) -> str:
-        """What earlier commands' children have printed since. Those that are done are let go."""
+        """What children have printed since their command ended. Finished commands are let go."""
         earlier = self._commands
         self._commands = [command for command in earlier if not command.release_if_done()]
         late = "\n".join(filter(None, (command.take_output() for command in earlier)))

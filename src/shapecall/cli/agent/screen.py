@@ -106,6 +106,8 @@ class Screen:
         markdown = Markdown("", hyperlinks=False)
         # rich would drop whatever looks like HTML, such as the <T> of List<T>.
         parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+        # A block is rendered alone, so a link's definition stays as text.
+        parser.disable("reference")
         markdown.parsed = parser.parse(terminal.escape(text))
         lines = self.console.render_lines(markdown, pad=False)
         while lines and not Segment.get_line_length(lines[0]):

@@ -4,7 +4,10 @@ import argparse
 import contextlib
 import logging
 import os
+import select
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -37,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not (task or is_chat or arguments.resume):
         raise UsageError("No task. Give one as an argument, or pipe it in.")
     hide_keys()
+    sys.unraisablehook = _repeat_lost_interrupt
     # Other packages' logs would quote an MCP server's words raw, and with a traceback.
     logging.getLogger().addHandler(logging.NullHandler())
     view = View(streams_text=is_chat)
@@ -52,7 +56,9 @@ def run(arguments: argparse.Namespace) -> int:
         if is_chat:
             from shapecall.cli.agent.chat import Chat
 
-            view.line(f"{model.name} in {Path.cwd()}", "bold")
+            here, home = Path.cwd(), os.path.expanduser("~")
+            place = "~" / here.relative_to(home) if here.is_relative_to(home) else here
+            view.line(f"{model.name} in {place}", "bold")
             view.line(f"{_policy(arguments)} /help for help.", "dim")
             Chat(new_agent, conversation, view).run()
             return exits.OK
@@ -60,6 +66,14 @@ def run(arguments: argparse.Namespace) -> int:
         text = to_json(answer) if to_json else answer
     (terminal.print_json if to_json else _print_text)(text)
     return exits.OK
+
+
+def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer, and the agent would work on."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def _agent(
@@ -104,14 +118,36 @@ def _task(arguments: argparse.Namespace) -> str | None:
     if arguments.task not in (None, "-"):
         if not arguments.task.strip():
             raise UsageError("The task is empty.")
+        if _has_waiting_input():
+            terminal.note("Standard input is not read when the task is an argument.")
         return os.fsencode(arguments.task).decode(errors="replace")
-    if sys.stdin is None or (arguments.task is None and sys.stdin.isatty()):
-        return None
-    if not sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+    # --continue needs no task, so a pipe that a caller merely left open must not hold it up.
+    if not _has_piped_input(1 if arguments.resume and not arguments.task else None):
         return None
     from shapecall.bulk.text import read_stream
 
     return read_stream(sys.stdin.buffer, "standard input").strip()
+
+
+def _has_waiting_input() -> bool:
+    """Found without reading it: it may be the caller's own, as in a `while read` loop."""
+    import fcntl
+    import termios
+
+    try:
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    except OSError:
+        return False
+
+
+def _has_piped_input(patience: float | None) -> bool:
+    if sys.stdin is None or sys.stdin.isatty():
+        return False
+    try:
+        is_ready = select.select([sys.stdin], [], [], patience)[0]
+        return bool(is_ready and sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
+    except OSError:  # nohup leaves an input that cannot be read
+        return False
 
 
 def _shape(spec: str | None) -> tuple[Any, Callable[[Any], str] | None]:

@@ -95,7 +95,8 @@ class View:
         pairs = [f"{key}={json.dumps(each, ensure_ascii=False)}" for key, each in arguments.items()]
         if len(lines) > 1:
             return self._block([call.name, *pairs], [(line, "") for line in lines])
-        return self._block([call.name, lines[0], *(f"({pair})" for pair in pairs)], [])
+        prompt = "$" * (call.name == "bash")
+        return self._block([call.name, prompt, lines[0], *(f"({pair})" for pair in pairs)], [])
 
     def change(self, change: Change) -> int:
         """Show a write in full, as a diff. Returns the rows that took."""
