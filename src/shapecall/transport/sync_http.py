@@ -137,11 +137,12 @@ def _reusable(idle: list[_Connection]) -> _Connection | None:
 def _new(endpoint: Endpoint, timeout: float) -> _Connection:
     url, patience = urlsplit(endpoint.origin), min(timeout, CONNECT_TIMEOUT)
     proxy = urlsplit(endpoint.proxy) if endpoint.proxy else None
-    address = (proxy.hostname or "", proxy.port or 80) if proxy else (url.netloc, None)
+    host, port = (proxy.hostname or "", proxy.port or 80) if proxy else (url.netloc, None)
     if url.scheme == "http":
-        connection = _Connection(*address, timeout=patience)
+        connection = _Connection(host, port, timeout=patience)
     else:
-        connection = http.client.HTTPSConnection(*address, timeout=patience, context=tls_context())
+        context = tls_context()
+        connection = http.client.HTTPSConnection(host, port, timeout=patience, context=context)
         if endpoint.proxy:
             connection.set_tunnel(url.netloc, headers=_proxy_headers(endpoint.proxy))
     connection.response_class = _Response
