@@ -83,6 +83,8 @@ def test_a_table_as_people_save_it(read, encoding, separator):
     ("table", "expected"),
     [
         ('text\na, b; c\n"d,\ne"\n5" pipe', ["a, b; c", "d,\ne", '5" pipe']),
+        ("id;text\n1;one, text, two, three", ["one, text, two, three"]),
+        ('text\n"a  \n \nb "', ["a\n\nb"]),
         ("text,Text\na,b", ["a"]),
         ("id,text\n1,text\nid,text\n2,b", ["text", "b"]),
         (
@@ -95,7 +97,7 @@ def test_a_table_as_people_save_it(read, encoding, separator):
             ["a", '{"b":1}', *["FAILED Line"] * 2],
         ),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_odd_rows_are_whole_or_named(read, table, expected):
     Path("t.csv").write_text(table)

@@ -14,6 +14,8 @@ import pytest
 from bulk_support import asked, echo, number_in, numbers, rows, runner, spawn, write_documents
 from fake_server import Raw, Say, error
 
+from shapecall.cli import main
+
 JOURNAL, FAILURES = "out.jsonl.journal.sqlite", "out.jsonl.failures.jsonl"
 AT_ONCE = {"retry-after-ms": "1"}
 PRICED = ("-m", "openai-chat:gpt-4o-mini")  # $0.15 a million input tokens
@@ -309,3 +311,26 @@ def test_a_terminal_shows_progress(server, run):
             shown.extend(itertools.takewhile(bool, iter(lambda: screen.read(4096), None)))
     assert process.returncode == 0
     assert all(word in b"".join(shown) for word in (b"left, 3/3", b"/s, 0 failed, 45 tokens"))
+
+
+def test_a_server_that_stays_down_never_shrinks_the_output(server, run):
+    write_documents(12), run("in")
+    down = error(503, headers=AT_ONCE)
+    server.always(lambda request: echo(request) if number_in(request) < 5 else down)
+    assert [run("in", "-i", "Again.")[0] for _ in range(3)] == [3, 3, 3]
+    assert numbers() == [*range(12)]
+
+
+def test_a_shell_pattern_may_name_the_jobs_own_files(server, run):
+    Path("a.txt").write_text("d 1")
+    assert [run(*os.listdir())[0] for _ in range(2)] == [0, 0]
+    assert (numbers(), len(server.requests)) == ([1], 1)
+
+
+def test_the_embedded_model(run, capsys):
+    pytest.importorskip("xllamacpp")
+    Path("t.csv").write_text("note\nMaria is 31 years old.\nOmar is 58 years old.\n")
+    command = ["extract", "t.csv", "--column", "note", "-s", "name, age int", "-o", "out.csv"]
+    assert (main([*command, "-m", "local:tiny"]), main([*command, "-m", "local:tiny"])) == (0, 0)
+    assert Path("out.csv").read_text("utf-8").split()[1:] == ["t.csv:2,Maria,31", "t.csv:3,Omar,58"]
+    assert "(2 from the journal)" in capsys.readouterr().err

@@ -71,9 +71,10 @@ def test_code_pages_stray_controls_and_late_accents(encoding, text):
         (b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n1 0 obj", "application/pdf"),
         (bytes(range(256)), "a is not text"),
         ("Café Nord".encode("utf-16")[:-1], "a is not valid utf-16"),
+        (DOCUMENT.encode() + b"\xff.", "a is not valid utf-8 at byte 43"),
         ("ab\0\0".encode("utf-16"), "NUL characters"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_not_a_document_is_refused(data, message):
     Path("a").write_bytes(data)

@@ -45,7 +45,9 @@ def as_document(text: str, name: str) -> str:
         raise UsageError(f"{name} is empty.")
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"{name} is longer than the limit of {MAX_CHARACTERS:,} characters.")
-    return normalize(text.replace("\r\n", "\n").replace("\r", "\n"))
+    lines = normalize(text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    text = "\n".join([line.rstrip(" ") for line in lines])
+    return text.strip("\n") + "\n" * text.endswith("\n")
 
 
 def require(module: str, purpose: str, extra: str = "docs") -> Any:

@@ -70,8 +70,14 @@ class Job:
                 self.ledger.settle(work.id, value)
         self.reused = self.ledger.values
 
-    def ask(self, journal: Journal, on_progress: Callable[[], None]) -> None:
-        """Raises `LimitError` or `ProviderError` if it stops short."""
+    def ask(
+        self, journal: Journal, on_progress: Callable[[], None], rows_at_stake: int = 0
+    ) -> None:
+        """Raises `LimitError` or `ProviderError` if it stops short.
+
+        A server that answered nothing is taken for dead if there would be no values, or fewer than
+        the `rows_at_stake` that the output holds.
+        """
         pending = self._pending()
         # Under a cost limit a round ends when no more calls fit, and then some may fit again.
         for first in pending:
@@ -80,7 +86,7 @@ class Job:
             self._round(chain([first], pending), journal, on_progress)
         if self._server_error and (
             len(self._server_errors) >= _OUTAGE_AT_THE_END
-            or not (self.ledger.values or self._last_answered)
+            or (not self._last_answered and self.ledger.values < max(rows_at_stake, 1))
         ):
             raise self._server_error
 

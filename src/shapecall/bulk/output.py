@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
@@ -23,7 +23,7 @@ _WRITERS = {
 
 
 class Output:
-    def __init__(self, name: str, overwrite: bool, inputs: Iterable[str]) -> None:
+    def __init__(self, name: str, overwrite: bool, inputs: Sequence[str]) -> None:
         if Path(name).suffix.lower() not in _WRITERS:
             raise UsageError(f"-o must end in .csv or .jsonl, or be - for stdout, not {name!r}.")
         self._write = _WRITERS[Path(name).suffix.lower()]
@@ -37,7 +37,9 @@ class Output:
         for path in (self.path, self.failures, self.journal):
             if os.path.lexists(path) and not os.path.isfile(path):
                 raise UsageError(f"Cannot write {path}: it is not a regular file.")
-        if identity(self.path) in set(map(identity, inputs)) - {None}:
+        is_input = identity(self.path) in set(map(identity, inputs)) - {None}
+        # When a job is run again, the shell's `*` names its output too; that one is left out.
+        if is_input and not os.path.exists(self.journal):
             raise UsageError(f"{name} is both an input and the output.")
         if not os.path.exists(self.journal):
             self.check(None)
@@ -51,10 +53,9 @@ class Output:
                     " Move it, or give --overwrite to replace it."
                 )
 
-    def is_fuller(self, ledger: Ledger, journal: Journal) -> bool:
-        """Whether the values so far are known to be more than the file holds."""
-        rows = _rows_in(self.path, "output", journal)
-        return rows is not None and ledger.values > rows
+    def rows(self, journal: Journal) -> int | None:
+        """How many the file holds, if the job wrote it."""
+        return _rows_in(self.path, "output", journal)
 
     def publish(self, ledger: Ledger, journal: Journal) -> None:
         def place(path: Path, role: str, write: Callable[[TextIO, writers.Rows], None]) -> None:

@@ -114,7 +114,7 @@ class Sources:
             if self._column and (is_table(path) or (path in self._named and not self._has_tables)):
                 if not file.seekable():
                     file = io.BytesIO(read_bytes(file, name, _PIPED_TABLE_MEGABYTES))
-                table = Table(name, self._column, self.left_out)
+                table = Table(name, display(self._column), self.left_out)
                 for place, cell in table.cells(file, self._encoding):
                     yield _row(f"{name}:{place}", cell)
             elif is_table(path):
@@ -136,8 +136,8 @@ def readable_by(model: str, document: Document) -> Content | UsageError:
 
 
 def display(path: str) -> str:
-    """A file's name as text, with any bytes that are not UTF-8 written as `\\xe9`."""
-    return os.fsencode(path).decode(errors="backslashreplace")
+    """A name from the system as text, with any bytes that are not UTF-8 written as `\\xe9`."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _row(source: str, cell: str | UsageError) -> Document:

@@ -31,6 +31,7 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 
 _WORKBOOKS, _JSON_LINES = (".xlsx", ".xlsm"), (".jsonl", ".ndjson")
 _HEADER_WITHIN = 50
+_TITLE_ROWS = 4
 _SAMPLE_BYTES = 2**20
 _SHEET_ROWS = 2**20
 _NO_SEPARATOR = "\x1f"
@@ -50,9 +51,10 @@ class Table:
     def cells(self, file: BinaryIO, encoding: str | None) -> Cells:
         """Raises `UsageError` if the file as a whole cannot be read, or lacks the column."""
         suffix = PurePath(self._name).suffix.lower()
-        is_zip = file.read(4) == b"PK\3\4"
+        if not (start := file.read(4)):
+            raise UsageError(f"{self._name} is empty.")
         file.seek(0)
-        if is_zip or suffix in _WORKBOOKS:
+        if start == b"PK\3\4" or suffix in _WORKBOOKS:
             yield from self._workbook(file)
             return
         encoding = encoding or encoding_of(_sample(file), self._name)
@@ -63,6 +65,8 @@ class Table:
                 head = list(islice(lines, 4 * _HEADER_WITHIN))
                 if not any(map(str.strip, head)):
                     raise UsageError(f"{self._name} is empty.")
+                if suffix in (".json", *_JSON_LINES) and head[0].lstrip().startswith("["):
+                    raise UsageError(f"{self._name} is a JSON array, not one object a line.")
                 if suffix in _JSON_LINES or head[0].startswith('{"'):
                     yield from self._json_lines(chain(head, lines))
                 else:
@@ -79,6 +83,9 @@ class Table:
                 headers.append((_filled(rows[at]), len(rows[at]), at, separator))
         if not headers:
             raise self._missing()
+        filled, _, first, _ = min(headers, key=lambda header: (header[2], -header[0]))
+        # Lower down it is a word in a document, unless the first may be a title.
+        headers = [header for header in headers if header[2] <= first + _TITLE_ROWS * (filled == 1)]
         # The first of equals: a lone column has no separator, so its commas are text.
         *_, at, separator = max(headers, key=lambda header: header[:2])
         reader = csv.reader(
@@ -132,7 +139,7 @@ class Table:
             with suppress(ValueError):
                 if isinstance(row := from_json(line.removeprefix("\ufeff")), dict):
                     self._seen = names = list(row)
-                    cell = UsageError(f"Line {number} has no one key {self._column!r}.")
+                    cell = UsageError(f"Line {number} needs exactly one key {self._column!r}.")
                     if len(found := self._matches(names)) == 1:
                         has_column, value = True, row[names[found[0]]]
                         is_text = isinstance(value, str | None)
@@ -150,7 +157,7 @@ class Table:
         self._seen = max([self._seen, *rows[:5]], key=_filled)
         found = [at for at, row in enumerate(rows) if self._matches(row)]
         # A title may be the very word that names the column.
-        if len(found) > 1 and found[1] - found[0] < 5 and _filled(rows[found[0]]) == 1:
+        if len(found) > 1 and found[1] - found[0] <= _TITLE_ROWS and _filled(rows[found[0]]) == 1:
             return max(found[:2], key=lambda at: _filled(rows[at]))
         return found[0] if found else None
 

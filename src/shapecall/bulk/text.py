@@ -88,8 +88,15 @@ def is_utf8(data: bytes) -> bool:
     return len(data.translate(None, _CONTROLS)) >= len(data) * 0.95
 
 
+def _is_damaged_utf8(data: bytes) -> bool:
+    """A few bad bytes among many good sequences. A code page would garble all of the good ones."""
+    text = data.decode(errors="replace")
+    bad = text.count("\ufffd")
+    return 0 < 3 * bad < len(text) - len(text.encode("ascii", "ignore"))
+
+
 def encoding_of(data: bytes, name: str) -> str:
-    if is_utf8(data):
+    if is_utf8(data) or _is_damaged_utf8(data):
         return "utf-8"
     import chardet
 

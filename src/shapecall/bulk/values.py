@@ -45,7 +45,7 @@ class Values:
             elif answer == "{}":  # Left when every field took its default; `decode` wants one.
                 value = self._adapter.validate_json(answer) if self._adapter else {}
             else:
-                value = decode(self.shape, answer)
+                value = decode(self.shape, answer, source=document)
             return Value(self.to_json(value), spans)
         except Exception:  # A validator's own bug is reported when the new answer meets it.
             return None

@@ -54,7 +54,7 @@ def run(
             else:
                 _to_stdout(job, journal, stdout)
         except LimitError:
-            if output and output.is_fuller(job.ledger, journal):
+            if output and (rows := output.rows(journal)) is not None and job.ledger.values > rows:
                 output.publish(job.ledger, journal)
                 is_written = True
             raise
@@ -66,7 +66,7 @@ def run(
 
 def _to_file(job: Job, journal: Journal, output: Output) -> bool:
     with _progress(job, "extracting") as show:
-        job.ask(journal, show)
+        job.ask(journal, show, rows_at_stake=output.rows(journal) or 0)
     output.publish(job.ledger, journal)
     return True
 

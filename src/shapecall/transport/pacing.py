@@ -1,5 +1,6 @@
 """One pace for many calls: a rate limit met by one of them slows them all, and fails none."""
 
+import logging
 import re
 import threading
 from time import monotonic
@@ -12,11 +13,14 @@ PATIENCE = 900.0
 """Seconds for which a server may refuse every request before the calls give up."""
 
 _LONGEST_PAUSE = 30.0
+_WORTH_SAYING = 8.0
 _UNREACHABLE = re.compile(
     r"connection failed.*(refused|cannot connect|resolve|not known|getaddrinfo|name resolution"
     r"|unreachable|no route|certificate)"
 )
 _BAD_KEY = re.compile(r"api.key (not valid|expired)|(invalid|incorrect).api.key|api_key_invalid")
+
+logger = logging.getLogger("shapecall")
 
 
 class Pace:
@@ -50,6 +54,8 @@ class Pace:
             until = now + (self._pause if advice is None else max(advice, self._pause / 100))
             if until - self._refused_since > PATIENCE:
                 return None
+            if until - max(self._paused_until, now) >= _WORTH_SAYING:
+                logger.warning("Rate limited; all calls wait %.0f s.", until - now)
             self._paused_until = max(self._paused_until, until)
             return self._paused_until - now
 
