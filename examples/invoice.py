@@ -1,5 +1,7 @@
 """An invoice as a shape. A reply that breaks one of its rules goes back to the model.
 
+A `Grounded` value must also occur in the document.
+
 shapecall extract examples/invoice.txt --schema examples/invoice.py:Invoice -m local:tiny
 """
 
@@ -8,12 +10,14 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from shapecall import Grounded
+
 
 class Invoice(BaseModel):
-    vendor: str
-    total: float = Field(gt=0)
+    vendor: Grounded[str]
+    total: Grounded[float] = Field(gt=0)
     currency: Literal["USD", "EUR", "GBP"]
-    due_date: date
+    due_date: Grounded[date]
 
     @field_validator("vendor")
     @classmethod

@@ -200,7 +200,11 @@ def test_ground_all_marks_text_numbers_and_dates_only():
 
 def test_other_problems_are_reported_in_the_same_correction():
     with pytest.raises(InvalidOutputError) as caught:
-        decode(Receipt, json.dumps({**GOOD, "company": "Söhne AG", "total": "x"}), source=TEXT)
+        decode(
+            Receipt,
+            json.dumps({**GOOD, "company": "Söhne AG", "total": -1250.5}),
+            source=f"{TEXT}-",
+        )
     total, company = caught.value.attempts[0].problems
     assert "must be" in total
     assert "Großmann & Söhne" in company

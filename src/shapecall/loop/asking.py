@@ -1,12 +1,13 @@
 """Gets one reply: plans the request, sends it, and adapts to a server that rejects it."""
 
 import re
+from collections.abc import Callable
 
 from shapecall.errors import ContextOverflowError
 from shapecall.loop import fallback
 from shapecall.loop.history import History
 from shapecall.loop.narrator import Narrator
-from shapecall.loop.plan import Plan, Task, plan_for
+from shapecall.loop.plan import Plan, Task
 from shapecall.loop.target import Target
 from shapecall.loop.thinking import without_thinking
 from shapecall.transport.exchange import describe, exchange
@@ -23,24 +24,36 @@ _SIXTEEN_DIGITS = re.compile(r"\d{16}(?=\s*[,}\]])(?<!\d{17})")
 
 
 def ask(
-    target: Target, task: Task, history: History, policy: RetryPolicy, narrator: Narrator | None
+    target: Target,
+    task: Task,
+    history: History,
+    policy: RetryPolicy,
+    narrator: Narrator | None,
+    planner: Callable[[Target, Task], Plan],
 ) -> Steps[tuple[Plan, Reply]]:
-    plan, reply = yield from _ask_until_accepted(target, task, history, policy, narrator)
+    plan, reply = yield from _ask_until_accepted(target, task, history, policy, narrator, planner)
     if target.provider.drops_overflow:
         _check_nothing_dropped(plan, history, reply.usage.input_tokens)
     if plan.ask.format and not target.provider.shows_schema and _cuts_a_number(reply, history):
         if narrator:
             yield narrator.start_over("the server's grammar cut a long number short")
         spent, task = reply.usage, task._replace(unconstrained=True)
-        plan, reply = yield from _ask_until_accepted(target, task, history, policy, narrator)
+        plan, reply = yield from _ask_until_accepted(
+            target, task, history, policy, narrator, planner
+        )
         reply.usage += spent
     return plan, reply
 
 
 def _ask_until_accepted(
-    target: Target, task: Task, history: History, policy: RetryPolicy, narrator: Narrator | None
+    target: Target,
+    task: Task,
+    history: History,
+    policy: RetryPolicy,
+    narrator: Narrator | None,
+    planner: Callable[[Target, Task], Plan],
 ) -> Steps[tuple[Plan, Reply]]:
-    plan = plan_for(target, task)
+    plan = planner(target, task)
     while True:
         endpoint = target.endpoint
         if narrator:
@@ -53,7 +66,7 @@ def _ask_until_accepted(
                 return plan, Reply(failure.generation, [], Usage(), "malformed", failure.message)
             reason, rejected = describe(failure, endpoint), plan
             if fallback.adapt(target, task, plan, failure):
-                plan = plan_for(target, task)
+                plan = planner(target, task)
             changed = plan.opening != rejected.opening
             if not (changed or (fallback.rejects_replay(failure) and history.stop_replaying())):
                 raise failure.as_error(reason) from None

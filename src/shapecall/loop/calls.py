@@ -58,6 +58,8 @@ class Caller:
         return tuple(calls)
 
     def run(self, calls: Sequence[ToolCall], answer_tool: str | None) -> Steps[None]:
+        # Once a turn: the model wrote these calls before it saw any of their results.
+        self._source = self._grounds.source if self._grounds else None
         for overlaps, group in groupby(calls, self._is_parallel):
             batch = list(group)
             if overlaps and len(batch) > 1:
@@ -96,8 +98,7 @@ class Caller:
                 f"there is no tool {one_line(call.name, 80)!r}. The tools are: {known}."
             )
         try:
-            grounds = self._grounds.source if self._grounds else None
-            decoded = tool.spec.shape.decode(call.raw, arguments=True, grounds=grounds)
+            decoded = tool.spec.shape.decode(call.raw, arguments=True, grounds=self._source)
         except Invalid as invalid:
             return ToolError("invalid arguments.\n" + "\n".join(invalid.problems))
         except Exception as error:  # a validator's bug is the tool's, like any other

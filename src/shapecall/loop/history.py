@@ -55,18 +55,25 @@ class History:
         return True
 
     def request(self, target: Target, plan: Plan) -> bytes:
-        style = (plan.choice, self._replays_from)
+        style = (plan.choice, self._replays_from, plan.cue)
         if style != self._style:
             self._style, self._encoded, self._encoded_count = style, [], 0
         if fresh := self.messages[self._encoded_count :]:
             for index in range(self._replays_from - self._encoded_count):
                 fresh[index] = replace(fresh[index], native=None)
+            if plan.cue:
+                fresh = [_cued(one, plan.cue) if one is self.input else one for one in fresh]
             if plan.choice:
                 fresh = prompted.as_text(fresh, plan.choice.wrapper)
             items = target.endpoint.wire.items(fresh, target.provider)
             self._encoded.append(jsontext.dump(items)[1:-1])
             self._encoded_count = len(self.messages)
         return b"%b%b]}" % (plan.opening, b",".join(self._encoded))
+
+
+def _cued(message: Message, cue: str) -> Message:
+    content = message.content
+    return replace(message, content=content + cue if isinstance(content, str) else (*content, cue))
 
 
 def _content(input: Input) -> str | tuple[Part, ...]:

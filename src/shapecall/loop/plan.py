@@ -19,6 +19,7 @@ from shapecall.wires.base import Ask, Json, Offer
 from shapecall.wires.providers import Mode, Provider
 
 _KEPT_PLANS = 256
+_FROM_THE_TEXT = "Take names, numbers and dates from the text. Give null for one that it lacks."
 
 
 class Task(NamedTuple):
@@ -44,6 +45,9 @@ class Plan:
     """How "call one of these, or answer" was put, to a model without native tool calling."""
     holds_format: bool = False
     """The format is held back, since on this server it would stop the tools being called."""
+    examples: Sequence[Message] = ()
+    cue: str = ""
+    """Sent after the input, and no part of the history."""
 
 
 def plan_for(target: Target, task: Task) -> Plan:
@@ -123,7 +127,7 @@ class _Planner:
                 return form, Offer(shape.name, form.schema, strict=form.strict)
         elif mode == "json_object" and dialect != "anthropic":
             return _form(shape, "loose"), "json_object"
-        return Form(shape.schema), None
+        return Form(shape.unmarked_schema), None
 
     def _finish(
         self,
@@ -133,7 +137,9 @@ class _Planner:
         examples: Sequence[Message] = (),
         **details: Any,
     ) -> Plan:
-        settings, wire = self.target.settings, self.target.endpoint.wire
+        settings, shape = self.target.settings, self.task.shape
+        if shape and shape.is_grounded and not self.target.is_embedded:
+            prompt = f"{prompt}\n{_FROM_THE_TEXT}".lstrip()
         ask = Ask(
             model=self.target.model,
             system="\n\n".join(filter(None, (self.task.instructions, prompt))),
@@ -144,21 +150,27 @@ class _Planner:
             max_tokens=settings.max_tokens,
             temperature=settings.temperature,
         )
-        body = _merged(wire.envelope(ask, self.provider), settings.extra_body)
-        leading = body.pop(wire.conversation_field) + wire.items(examples, self.provider)
-        opening = jsontext.dump({**body, wire.conversation_field: leading}).removesuffix(b"]}")
-        return Plan(ask, opening + b"," * bool(leading), self.mode, **details)
+        opening = opening_of(self.target, ask, examples)
+        return Plan(ask, opening, self.mode, examples=examples, **details)
+
+
+def opening_of(target: Target, ask: Ask, examples: Sequence[Message], **fields: Any) -> bytes:
+    wire, provider = target.endpoint.wire, target.provider
+    body = _merged(wire.envelope(ask, provider) | fields, target.settings.extra_body)
+    leading = body.pop(wire.conversation_field) + wire.items(examples, provider)
+    opening = jsontext.dump({**body, wire.conversation_field: leading}).removesuffix(b"]}")
+    return opening + b"," * bool(leading)
 
 
 @lru_cache(maxsize=512)
 def _form(shape: Shape, dialect: Dialect) -> Form:
-    return form_of(shape.schema, dialect)
+    return form_of(shape.unmarked_schema, dialect)
 
 
 @lru_cache(maxsize=2048)
 def _offer(spec: ToolSpec) -> Offer:
     # Not strict: providers cap strict tools, and the arguments are validated here anyway.
-    parameters = {"type": "object", "properties": {}, **inline_refs(spec.shape.schema)}
+    parameters = {"type": "object", "properties": {}, **inline_refs(spec.shape.unmarked_schema)}
     return Offer(spec.name, parameters, spec.description)
 
 

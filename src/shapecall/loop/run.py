@@ -20,7 +20,7 @@ from shapecall.loop.asking import ask
 from shapecall.loop.calls import Caller
 from shapecall.loop.history import History, Input, Stored
 from shapecall.loop.narrator import Narrator
-from shapecall.loop.plan import Plan, Task
+from shapecall.loop.plan import Plan, Task, plan_for
 from shapecall.loop.target import Target, require_count
 from shapecall.loop.thinking import without_thinking
 from shapecall.loop.written_calls import ARGUMENT_KEYS, lift_calls, read_choice
@@ -104,10 +104,10 @@ class Run:
                 yield from self._history.add(message)
             if self._target.is_embedded:
                 yield lambda io: io.work(self._target.start_embedded)
-            task = self._task
+            task, planner = self._task, self._grounds.plan_for if self._grounds else plan_for
             for _ in range(self._max_turns):
                 plan, reply = yield from ask(
-                    self._target, task, self._history, self._policy, self._narrator
+                    self._target, task, self._history, self._policy, self._narrator, planner
                 )
                 self._usage = self._usage + reply.usage if self._usage else reply.usage
                 outcome = yield from self._take_turn(task, plan, reply)
@@ -200,6 +200,8 @@ class Run:
             yield from self._caller.answer(call, note, True)
         if len(self._attempts) == self._max_attempts:
             raise InvalidOutputError(self._shape.name if self._shape else "answer", self._attempts)
+        if self._grounds and len(self._attempts) == self._max_attempts - 1:
+            self._grounds.quotes_text = False  # a validator may want another case or spacing
         if not calls and reply.stop != "discarded":
             yield from self._history.add(Message("user", note, is_note=True))
         if self._narrator:

@@ -15,6 +15,7 @@ from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic_core import SchemaError
 
 from shapecall.errors import Attempt, InvalidOutputError, UsageError, one_line
+from shapecall.output import refs
 from shapecall.output.choose import ECHO, MAX_LAYERS, Chooser, Mismatch, resembles
 from shapecall.output.envelope import has_schema_layout, is_echo, peel, reports_failure
 from shapecall.output.form import Form
@@ -23,7 +24,6 @@ from shapecall.output.mend import Fit
 from shapecall.output.outline import Outline
 from shapecall.output.problems import Invalid, bounded, note, problem
 from shapecall.output.reader import check_size
-from shapecall.output.refs import inline_refs
 from shapecall.output.specs import item_schema, item_type, structure
 from shapecall.output.validators import SchemaValidator, TypeValidator
 from shapecall.output.values import TOO_DEEP, read_clean, write_json
@@ -71,6 +71,16 @@ class Shape:
         self.is_grounded = marks is not None
 
     @cached_property
+    def unmarked_schema(self) -> dict[str, Any]:
+        """For providers, some of which refuse a keyword that they do not know."""
+        if not self.is_grounded:
+            return self.schema
+        schema: dict[str, Any] = refs.copy(self.schema)
+        for node, _ in refs.walk(schema):
+            node.pop(GROUNDED, None)
+        return schema
+
+    @cached_property
     def item(self) -> "Shape | None":
         """The shape of the elements, if this is a list whose elements are all alike."""
         if isinstance(self._spec, dict):
@@ -110,9 +120,7 @@ class Shape:
             raise Invalid(TOO_DEEP) from None
         spans, absent = self.locate(value, grounds) if grounds else ({}, [])
         if fit.faults or absent:
-            problems = fit.faults + self._other_problems(source, fit)
-            places = {one.partition(": ")[0] for one in problems}
-            raise Invalid(problems + [a for a in absent if a.partition(": ")[0] not in places])
+            raise Invalid(fit.faults + self._other_problems(source, fit) + absent)
         repairs += fit.repairs
         value = self._validate(source, fit)
         return Decoded(value, bounded(repairs) if repairs else (), source, spans)
@@ -237,7 +245,7 @@ def _schema_shape(text: str) -> Shape:
     schema = json.loads(text)
     validate, marks = SchemaValidator(schema), None
     if f'"{GROUNDED}": ' in text:
-        from shapecall.output.grounding.check import marks_in
+        from shapecall.output.grounding.schemas import marks_in
 
         marks = marks_in(schema)
     return Shape(schema, schema, schema, validate, marks)
@@ -254,9 +262,11 @@ def _type_shape(spec: Any) -> Shape:
         reason = one_line(str(error).partition("\n\n")[0], 300)
         raise UsageError(f"{one_line(repr(spec), 80)} cannot be a shape: {reason}") from error
     outline = Outline(adapter.core_schema)
-    if GROUNDED in schema and "$ref" in schema:  # A mark must not hide a model's name and fields.
-        schema = inline_refs(schema)
-    marks = Guide(outline.schema).root if outline.grounded_count else None
+    marks = None
+    if outline.grounded_count:
+        from shapecall.output.grounding.schemas import grounded_schema
+
+        schema, marks = grounded_schema(adapter), Guide(outline.schema).root
     return Shape(spec, schema, outline.schema, TypeValidator(adapter, not outline.converts), marks)
 
 

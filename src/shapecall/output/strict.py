@@ -24,7 +24,7 @@ def form_of(schema: Schema, dialect: Dialect) -> Form:
     if dialect == "loose":
         return _loose(schema)
     try:
-        return _translated(schema, SUBSETS[dialect])
+        return translated(schema, SUBSETS[dialect])
     except (InexpressibleError, RecursionError):
         form = _loose(schema)
     if dialect != "grammar":
@@ -36,7 +36,7 @@ def form_of(schema: Schema, dialect: Dialect) -> Form:
     return Form(open_object, wrapper=form.wrapper)
 
 
-def _translated(schema: Schema, subset: Subset) -> Form:
+def translated(schema: Schema, subset: Subset) -> Form:
     rewriter = Rewriter(refs.localised(schema), subset)
     body, definitions = rewriter.run()
     wrapper = None if body.get("type") == "object" and "enum" not in body else _WRAPPER

@@ -22,6 +22,8 @@ class Subset:
     """Strict subsets have no open maps, untyped values, tuples or structured constants."""
     bare_references: bool = False
     """Whether nothing may stand beside a `$ref`."""
+    keeps_marks: bool = False
+    """Whether grounded fields stay marked. Such a schema is narrowed before it is sent."""
 
 
 _FORMATS = frozenset(

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from shapecall.output.guide import GROUNDED
 from shapecall.output.refs import Schema
 from shapecall.output.strict_subsets import Subset
 
@@ -28,6 +29,8 @@ def annotated(result: Schema, source: Schema, subset: Subset) -> Schema:
         "description": " ".join(part for part in parts if isinstance(part, str)),
     }
     words = {key: text for key, text in texts.items() if text and isinstance(text, str)}
+    if subset.keeps_marks and source.get(GROUNDED):
+        result = {**result, GROUNDED: True}
     if words and "$ref" in result and subset.bare_references:
         return {"anyOf": [result], **words}
     return result | words

@@ -44,6 +44,8 @@ class Provider:
     user_after_tool: bool = True
     drops_overflow: bool = False
     """What does not fit the context is dropped without an error."""
+    on_this_machine: bool = False
+    """It enforces a grammar here, so a schema may hold values from the user's text."""
 
 
 def _own_server(name: str, port: int, *key_variables: str) -> Provider:
@@ -141,4 +143,6 @@ def at_host(prefix: str, host: str) -> Provider:
         return replace(row, shows_schema=False)
     if row.name == "ollama" and host == "ollama.com":
         return replace(row, drops_overflow=False)
+    if row.dialect == "grammar" and host in ("localhost", "127.0.0.1", "::1"):
+        return replace(row, on_this_machine=True)
     return row

@@ -14,11 +14,9 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError
 
-from shapecall.errors import UsageError
-from shapecall.output import refs
 from shapecall.output.grounding.source import Kind, Source
 from shapecall.output.grounding.words import Span
-from shapecall.output.guide import GROUNDED, Guide, Option, Place
+from shapecall.output.guide import Option, Place
 from shapecall.output.mend import likeliest
 from shapecall.output.problems import MAX_NOTES, note, shown
 from shapecall.output.values import same
@@ -30,10 +28,6 @@ Places = dict[Place, bool]
 FORMATS: dict[Any, Kind] = {"date": "date", "time": "time", "date-time": "datetime"}
 
 _READERS = {kind: SchemaValidator({"type": kind}) for kind in FORMATS.values()}
-_NOT_FOLLOWED = (
-    *("if", "then", "else", "not", "contains", "propertyNames", "additionalItems"),
-    *("dependencies", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties"),
-)
 _OFFERED = 16
 
 
@@ -43,7 +37,9 @@ def locate(value: Any, root: Place, source: Source) -> tuple[dict[str, Span], li
     problems: list[str] = []
     for path, written, readings in _grounded(value, {root: False}, ()):
         source.require_text()
-        if span := next(filter(None, (source.find(*reading) for reading in readings)), None):
+        if written is None:
+            problems.append(note(path, "give null again only if the text does not have it"))
+        elif span := next(filter(None, (source.find(*reading) for reading in readings)), None):
             steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
             spans["".join(steps).removeprefix(".")] = span
         elif len(problems) <= MAX_NOTES:
@@ -54,6 +50,8 @@ def locate(value: Any, root: Place, source: Source) -> tuple[dict[str, Span], li
 
 def _grounded(value: Any, places: Places, path: Path) -> Iterator[tuple[Path, Any, list[Any]]]:
     """Each grounded value, with the kinds that it may be meant as."""
+    if value is None and _needs_a_value(places):
+        yield path, None, []
     if value is None or type(value) is bool:
         return
     if type(value) not in (dict, list):
@@ -71,6 +69,12 @@ def _grounded(value: Any, places: Places, path: Path) -> Iterator[tuple[Path, An
             for place in _places_in(option, step):
                 inner[place] = inner.get(place, False) or is_covered
         yield from _grounded(item, inner, (*path, step))
+
+
+def _needs_a_value(places: Places) -> bool:
+    options = [option for place in places for option in place.options]
+    is_marked = any(places.values()) or any(option.grounded for option in options)
+    return is_marked and not any(type(None) in one.types or one.converted for one in options)
 
 
 def _containers(value: Any, place: Place) -> list[Option]:
@@ -156,35 +160,3 @@ def _offer(source: Source, kind: Kind, value: Any) -> str:
     best = sorted(near[: 50 * _OFFERED], key=unlikeness)[:_OFFERED]
     listed = ", ".join(str(one).replace(" ", "T") for one in sorted(best, key=table.__getitem__))
     return f"the {name} {listed}{' and others' * (len(table) > len(best))}"
-
-
-def marks_in(schema: refs.Schema) -> Place | None:
-    """The root to start from, if a JSON Schema has a mark."""
-    schema = refs.localised(schema)
-    marks = [node[GROUNDED] for node, _ in refs.walk(schema) if GROUNDED in node]
-    if not all(isinstance(mark, bool) for mark in marks):
-        raise UsageError(f'"{GROUNDED}" must be true or false.')
-    _refuse_unfollowed_marks(schema)
-    return Guide(schema).root if any(marks) else None
-
-
-def _refuse_unfollowed_marks(schema: refs.Schema) -> None:
-    """A mark that would never be checked must not pass for one that is."""
-    todo = [
-        (key, child)
-        for node, _ in refs.walk(schema)
-        for child, (key, *_) in refs.children(node)
-        if key in _NOT_FOLLOWED
-    ]
-    seen = set()
-    for key, start in todo:
-        for node, _ in refs.walk(start):
-            if node.get(GROUNDED) is True:
-                raise UsageError(
-                    f'"{GROUNDED}" has no effect under "{key}"; mark the field itself.'
-                )
-            if isinstance(ref := node.get("$ref"), str) and ref not in seen:
-                seen.add(ref)
-                with suppress(LookupError):
-                    if isinstance(target := refs.resolve(schema, ref), dict):
-                        todo.append((key, target))

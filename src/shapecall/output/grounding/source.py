@@ -29,6 +29,10 @@ class Source:
         self._date_order = date_order
         self._tables: dict[Kind, dict[Any, Span]] = {}
 
+    def part(self, text: str) -> "Source":
+        """Another text, read in the same way."""
+        return Source(text, self._date_order)
+
     def require_text(self) -> None:
         if not self.text:
             raise UsageError(

@@ -6,6 +6,7 @@ written without spaces. Tokens are folded one by one, so offsets stay those of t
 
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 import regex
@@ -17,16 +18,21 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Tibetan}\p{Line_Break=
 _LETTER = rf"[[\p{{L}}\p{{Nd}}]--[{_UNSPACED}]]"
 _TOKEN = regex.compile(
     rf"(?V1){_LETTER}[{_LETTER}\p{{M}}]*+(?:[\xad\u200c\u200d\u2060]++[{_LETTER}\p{{M}}]++)*+"
-    r"|(?![\s\p{Cf}])\X"
+    r"|[^\s\p{Cf}][\p{M}\p{GCB=V}\p{GCB=T}ﾞﾟ]*+"
 )
+_PIECE = regex.compile(rf"{_TOKEN.pattern}|\s+")
+_WRAPPED = regex.compile(rf"(?<=[{_UNSPACED}])(?<!\p{{Hangul}})\r?\n(?=[{_UNSPACED}])")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]|(?<=i)\u0307")
 _LOOK_ALIKES = str.maketrans("‘’‚ʼ`“”„‐‒–—−ı", "'''''\"\"\"-----i")
 _LONGEST_RUN = 4
 _MOST_PLACES = 200
 
 
-def tokens(text: str) -> list[Span]:
-    return [match.span() for match in _TOKEN.finditer(text)]
+def pieces(text: str) -> Iterator[str]:
+    """The text on one line, cut wherever a value may start or end."""
+    text = _WRAPPED.sub("", text)
+    for piece in _PIECE.findall(text):
+        yield " " if piece.isspace() else piece
 
 
 class Words:
