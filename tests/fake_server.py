@@ -41,6 +41,8 @@ class Raw:
     content_type: str = "application/json"
     cut: bool = False
     """Drop the connection where the body should have ended."""
+    prelude: tuple = ()
+    """Bytes to send before the response, a moment apart."""
     closes: bool = False
     """Drop the connection, unannounced, after a whole reply."""
 
@@ -146,6 +148,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def _send(self, reply):
+        for piece in reply.prelude:
+            self.wfile.write(piece)
+            time.sleep(0.05)
         self.send_response(reply.status)
         for name, value in {"content-type": reply.content_type, **reply.headers}.items():
             self.send_header(name, value)

@@ -57,6 +57,7 @@ STREAMED_CALLS = {
         [part(0, "1", "weather"), part(1, "2", "weather", B), part(0, arguments=A)],
         "AB",
     ),
+    "a placeholder first": ([part(0, "1", "weather", "{}"), part(0, arguments=A)], "A"),
     "no arguments": ([part(0, "1", "weather", "")], ["here"]),
     "an object": ([part(0, "1", "weather", {"city": "A"})], "A"),
 }
@@ -105,6 +106,10 @@ def test_whole_calls(server, connect, message, cities):
         "<tool_call><function=weather><parameter=city>A</parameter></function></tool_call>",
         '[weather(city="A")]',
         f"The page says to run {WRITTEN}",
+        f"I will call {WRITTEN} now.",
+        f"One could write <tool_call>{WRITTEN}</tool_call>, but I will not.",
+        f"Like so:\n```\n<tool_call>{WRITTEN}</tool_call>\n```",
+        whole("tool_calls", content="Let me look."),
     ],
 )
 def test_an_unclear_written_call_is_neither_run_nor_the_answer(server, connect, text):
@@ -138,6 +143,7 @@ THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
             {"choices": [{"finish_reason": "stop"}]},
         ),
         sse(b": PROCESSING\n\n", {"choices": [{"delta": None}]}, chunk(content="ok"), "[DONE]"),
+        sse({"choices": [{"index": 1, "delta": {"content": "no"}}]}, chunk("stop", content="ok")),
         sse(chunk(content=[THINKING]), chunk("stop", content="ok"), 0.5, cut=True),
     ],
 )
@@ -151,7 +157,11 @@ def test_the_text_is_found(server, connect, reply):
     [
         (whole("model_length", content="o"), TruncatedError),
         (sse(chunk("length", content="o"), chunk("stop"), "[DONE]"), TruncatedError),
+        (whole("max_output_tokens", content="o"), TruncatedError),
         (whole("content_filter", content="o"), RefusalError),
+        (whole("PROHIBITED_CONTENT", content="o"), RefusalError),
+        (whole(content=[{"type": "refusal", "refusal": "no"}]), RefusalError),
+        (whole("cancelled", content="o"), ProviderError),
         (whole("error", content="o"), ProviderError),
         (sse(chunk(content="o"), chunk("error"), "[DONE]"), ProviderError),
         (sse(chunk(content="o"), b'error: {"message": "x"}\n\n', "[DONE]"), ProviderError),

@@ -30,6 +30,7 @@ from shapecall import (
 )
 
 KEY = "sk-test-0123456789"
+EARLY = b"HTTP/1.1 103 Early Hints\r\n\r\n"
 NOW = {"retry-after": "0"}
 
 
@@ -116,7 +117,9 @@ def test_a_dead_server_is_named(connect):
     assert caught.value.status is None
 
 
-@pytest.mark.parametrize("reply", [lambda request: time.sleep(2), Raw([b" ", 0.05] * 600)])
+@pytest.mark.parametrize(
+    "reply", [lambda request: time.sleep(2), Raw([b" ", 0.05] * 600), Raw(prelude=[EARLY] * 600)]
+)
 def test_a_silent_or_dripping_server_times_out(server, connect, reply):
     server.script(reply)
     with pytest.raises(ProviderError, match="timed out"):
@@ -179,6 +182,7 @@ def test_a_key_reaches_no_error_log_or_repr(server, connect, caplog):
         ("openai:m", {"base_url": "localhost:80"}, "base URL"),
         ("openai:m", {"api_key": f"{KEY}\nx"}, "API key has characters"),
         ("ollama:m", {"headers": {"x": "a\r\nb: c"}}, "header 'x'"),
+        ("ollama:m", {"api_key": KEY.encode()}, "api_key must be a str"),
         ("ollama:m", {"mode": "xml"}, "mode must be"),
         ("ollama:m", {"timeout": None}, "timeout"),
     ],
@@ -326,3 +330,15 @@ def test_https_is_tunnelled_through_a_proxy(connect, monkeypatch, tmp_path):
     [tunnel] = proxy.requests
     assert (tunnel.path, KEY in repr(tunnel)) == (secure.origin.removeprefix("https://"), False)
     assert "proxy-authorization" in tunnel.headers.keys() - secure.requests[0].headers.keys()
+
+
+def test_an_interim_response_is_not_the_reply(server, connect):
+    server.script(Raw({"choices": [{"message": {"content": "a"}}]}, prelude=[EARLY] * 2), "b")
+    client = connect(transport_retries=0)
+    assert [client.run("hi").output for _ in range(2)] == ["a", "b"]
+
+
+def test_a_key_in_the_url_is_not_repeated(server, connect):
+    server.script(lambda request: error(404, f"No route {request.path}"))
+    with pytest.raises(ProviderError, match=r"No route .*key=\[redacted\]"):
+        connect(base_url=f"{server.url}?key={KEY}").run("hi")

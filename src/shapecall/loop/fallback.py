@@ -11,8 +11,9 @@ from shapecall.loop.target import Target
 from shapecall.wires.failures import Failure
 
 _FORMAT = re.compile(
-    r"response.?(format|schema|mime)|json.?(schema|object|mode)|output_(config(?!\.effort)|format)"
-    r"|text\.format|structured.?output|\bgrammar\b|guided.(json|decoding)|schema is too complex"
+    r"response.?(format|schema|mime)|json.?(schema|mode)|json_object|output_(config(?!\.effort)|format)"
+    r"|text\.format|structured.?output"
+    r"|(?<![\w/-])grammar(?![\w-])|guided.(json|decoding)|schema is too complex"
     r"|no endpoints found that can handle the requested parameters"
 )
 _THIS_SCHEMA = re.compile(
@@ -22,8 +23,10 @@ _THIS_SCHEMA = re.compile(
 _FORCED_CALL = re.compile(r"tool.?choice|forced (tool|function)")
 _TOOLS = r"(?<!parallel.)\b(tools|tool.(use|call\w*)|function.(call\w*|tools))\b(?!\[|\.\d)"
 _NO_TOOLS = re.compile(
-    rf"(n[o']t support\w*|unsupported|unknown|unrecognized|that support)[^.]{{0,40}}{_TOOLS}"
-    rf"|{_TOOLS}[^.]{{0,60}}(not (currently )?(supported|enabled|available)|unsupported)"
+    rf"(n[o']t support|that support|no support for)( native| the use of)? \W?{_TOOLS}"
+    r"|(unsupported|unknown|unrecognized) (param\w*|field|name|request argument \w+)"
+    r"\W+tools(?![\w.\[])"
+    rf"|(?<! in ){_TOOLS}[^.]{{0,60}}(not (currently )?(supported|enabled|available)|unsupported)"
     r"|\btools\W{0,3} extra inputs|--enable-auto-tool-choice|--jinja"
 )
 _LACKING = re.compile(r"support|not (implemented|available)|unavailable|unknown|requires")
@@ -77,7 +80,7 @@ def rejects_replay(failure: Failure) -> bool:
 
 
 def _is_rejection(failure: Failure) -> bool:
-    if failure.is_overflow or failure.is_out_of_credit:
+    if failure.is_overflow or failure.is_out_of_credit or "model_not_found" in failure.labels:
         return False
     if failure.status in (500, 501):  # llama.cpp's way to say what it lacks
         return bool(_LACKING.search(failure.words))

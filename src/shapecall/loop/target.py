@@ -33,6 +33,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_count("transport_retries", self.transport_retries, least=0)
+        texts = {"base_url": self.base_url or "", "api_key": self.api_key or "", **self.headers}
+        for option, text in texts.items():
+            if not isinstance(text, str):
+                raise UsageError(f"{option} must be a str, not {type(text).__name__}.")
         if self.max_tokens is not None:
             require_count("max_tokens", self.max_tokens)
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 10**6):

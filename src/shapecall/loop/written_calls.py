@@ -1,17 +1,20 @@
 """Finds tool calls that a model wrote into its text. Such a text is never the final answer.
 
-A call is lifted out and run only when it is all that the reply holds, or stands in the markup
+A call is lifted out and run only when it is all that the reply holds, or ends it in the markup
 that models are trained to call with. Anything less clear is sent back to the model.
 """
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 from shapecall.loop.prompted import ANSWER
 from shapecall.loop.thinking import without_thinking
 from shapecall.output.problems import Invalid
 from shapecall.output.reader import read_json, write_json
+from shapecall.output.refs import walk
+from shapecall.output.shape import Shape
 from shapecall.wires.base import RawCall, Reply
 
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
@@ -36,14 +39,25 @@ def lift_calls(reply: Reply, names: Collection[str], may_be_bare: bool) -> None:
             reply.text, reply.calls, reply.native = "", calls, None
     elif markup := _MARKUP.search(text):
         blocks = re.split(_OPENING, text[markup.start() :])
-        found = [_calls_in(_read(block.partition("</tool_call>")[0])) for block in blocks[1:]]
-        if not blocks[0] and all(found):
+        found = [_calls_in(_read(b.rstrip().removesuffix("</tool_call>"))) for b in blocks[1:]]
+        is_quoted = text.count("```", 0, markup.start()) % 2
+        if not (blocks[0] or is_quoted) and all(found):
             reply.text, reply.native = text[: markup.start()].strip(), None
             reply.calls = [call for calls in found for call in calls]
         elif not markup.start() or any(name in text[markup.start() :] for name in names):
             reply.stop, reply.reason = "malformed", _UNREADABLE
     elif may_be_bare and _names_a_call(text, names):
         reply.stop, reply.reason = "malformed", _UNREADABLE
+
+
+@lru_cache(maxsize=256)
+def describes_calls(shape: Shape | None) -> bool:
+    """Whether a valid answer could look like a call, as in a plan of steps."""
+    fields = (node.get("properties", ()) for node, _ in walk(shape.schema)) if shape else ()
+    return any(
+        ("name" in names or "tool" in names) and any(key in names for key in ARGUMENT_KEYS)
+        for names in fields
+    )
 
 
 def read_choice(reply: Reply, names: Collection[str], wrapper: str | None, typed: bool) -> str:
@@ -64,11 +78,10 @@ def read_choice(reply: Reply, names: Collection[str], wrapper: str | None, typed
 
 
 def _names_a_call(text: str, names: Collection[str]) -> bool:
-    """Whether the text is `tool(...)`, or ends in a call's JSON."""
+    """Whether the text is `tool(...)`, or holds a call's JSON."""
     if (code := _CODE_STYLE.fullmatch(text)) and code[1] in names:
         return True
-    ends_in_json = text.rstrip("` \r\n").endswith(("}", "]")) or _BARE_START.match(text)
-    return bool(ends_in_json) and any(name in names for name in _NAMED.findall(text))
+    return any(name in names for name in _NAMED.findall(text))
 
 
 def _read(text: str) -> Any:

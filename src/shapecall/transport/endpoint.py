@@ -17,7 +17,7 @@ from shapecall.wires.base import Wire
 from shapecall.wires.providers import PROVIDERS, Provider, at_host
 
 _ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie")
+_SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|sig|code", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,10 +32,11 @@ class Endpoint:
     proxy: str | None = field(repr=False)
 
     def redact(self, text: str) -> str:
-        for name, value in self.headers.items():
+        query = (pair.partition("=")[::2] for pair in self.target.partition("?")[2].split("&"))
+        for name, value in (*self.headers.items(), *query):
             secret = value.rpartition(" ")[2]
             # Shorter ones are placeholders such as "x", which would match inside any word.
-            if len(secret) >= 6 and _SECRET_HEADER.search(name):
+            if len(secret) >= 6 and _SECRET_NAME.search(name):
                 text = text.replace(secret, "[redacted]")
         return text
 
@@ -55,7 +56,7 @@ def endpoint_for(
         api_key = next(filter(None, map(os.environ.get, row.key_variables)), None)
         if row.name == "openai":
             sent |= {h: os.environ[v] for v, h in _ACCOUNT_HEADERS.items() if os.environ.get(v)}
-    has_own_auth = any(_SECRET_HEADER.search(name.lower()) for name in headers)
+    has_own_auth = any(_SECRET_NAME.search(name) for name in headers)
     if api_key and api_key.strip():
         sent["authorization"] = f"Bearer {api_key.strip()}"
     elif url.username:

@@ -1,6 +1,7 @@
 """Blocking HTTP over the standard library's client. It follows no redirect and retries nothing."""
 
 import http.client
+import io
 import os
 import re
 import selectors
@@ -9,6 +10,8 @@ import ssl
 import weakref
 import zlib
 from contextlib import suppress
+from time import monotonic
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from shapecall.transport.endpoint import Endpoint, basic_auth
@@ -22,10 +25,43 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _Connection = http.client.HTTPConnection
 
 
+class _TimedReader(io.RawIOBase):
+    """A socket's own timeout starts again with every byte; this one is a deadline."""
+
+    def __init__(self, sock: socket.socket, deadline: float) -> None:
+        self._socket, self._file, self.deadline = sock, sock.makefile("rb", 0), deadline
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if (remaining := self.deadline - monotonic()) <= 0:
+            raise TimeoutError
+        self._socket.settimeout(remaining)
+        return self._file.readinto(buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        """All that a response asks of its socket."""
+        return io.BufferedReader(self, _READ_SIZE)
+
+
 class _Response(http.client.HTTPResponse):
-    """Reads every whole chunk that has arrived. One chunk a read would triple a stream's cost."""
+    def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
+        self.reader = _TimedReader(sock, monotonic() + (sock.gettimeout() or 0))
+        super().__init__(cast(socket.socket, self.reader), *args, **options)
+
+    def begin(self) -> None:
+        super().begin()
+        while self.status < 200:  # left unread, the real response would answer the next request
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
 
     def read1(self, n: int = _READ_SIZE) -> bytes:
+        """Every whole chunk that has arrived. One chunk a read would triple a stream's cost."""
         if not self.chunked or self.chunk_left or self.fp is None:
             return super().read1(n)
         if self.chunk_left == 0:  # the line end of a chunk that was read the ordinary way
@@ -64,7 +100,7 @@ class Line:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._connection: _Connection | None = None
-        self._response: http.client.HTTPResponse | None = None
+        self._response: _Response | None = None
 
     def send(self, endpoint: Endpoint, body: bytes, timeout: float) -> Head:
         self._idle = self._pool.idle(endpoint)
@@ -75,12 +111,11 @@ class Line:
         try:
             if connection.sock is None:
                 connection.connect()
-            self._socket: socket.socket = connection.sock
-            self._socket.settimeout(timeout)
+            connection.sock.settimeout(timeout)
             # A server may refuse a request, and say why, before it has read all of it.
             with suppress(BrokenPipeError, ConnectionResetError):
                 connection.request("POST", target, body, headers)
-            self._response = response = connection.getresponse()
+            self._response = response = cast(_Response, connection.getresponse())
         except (OSError, http.client.HTTPException, UnicodeError) as error:
             raise _failure(error) from None
         received = {name.lower(): value for name, value in response.headers.raw_items()}
@@ -92,7 +127,7 @@ class Line:
         data = b""
         try:
             while not data and (response := self._response):
-                self._socket.settimeout(timeout)
+                response.reader.deadline = monotonic() + timeout
                 data = response.read1()
                 if not data and response.length:
                     raise ConnectionError("the reply was cut short")

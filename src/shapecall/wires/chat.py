@@ -1,5 +1,6 @@
 """OpenAI Chat Completions, and the many servers that imitate it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,19 +14,13 @@ from shapecall.wires.base import Ask, Json, Offer, RawCall, Reply, Stop
 from shapecall.wires.failures import Failure, failure_in
 from shapecall.wires.providers import Provider
 
-_STOPS: dict[str, Stop] = {
-    "length": "truncated",
-    "model_length": "truncated",
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "content_filter": "refused",
-    "refusal": "refused",
-    "safety": "refused",
-    "sensitive": "refused",
-    "recitation": "refused",
-    "malformed_function_call": "malformed",
+# Each server has its own words, so a finish reason is known by a part.
+_STOPS: dict[Stop, str] = {
+    "truncated": r"length|max_|limit|exceeded",
+    "refused": r"filter|refus|safety|sensitive|recitation|prohibited|block|guardrail",
+    "malformed": r"malformed",
 }
-_BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
+_BROKEN_OFF = r"error|abort|cancel|interrupt|timeout|insufficient"
 _REPLAYED = ("reasoning_content", "reasoning_details", "extra_content")
 
 
@@ -130,8 +125,10 @@ def read(body: Json, data: bytes) -> Reply:
             calls.append(RawCall(entry.get("id") or "", function.get("name") or "", [arguments]))
         if any(extras := [entry.get("extra_content") for entry in entries]):
             own["call_extras"] = extras
-    reply = Reply(_text(message.get("content")), calls, _usage(body), native=own)
-    return _stopped(reply, choice.get("finish_reason"), message.get("refusal"))
+    content = message.get("content")
+    refusal = message.get("refusal") or (isinstance(content, list) and _text(content, "refusal"))
+    reply = Reply(_text(content), calls, _usage(body), native=own)
+    return _stopped(reply, choice.get("finish_reason"), refusal or None)
 
 
 def _legacy_call(message: Json) -> list[Json]:
@@ -139,11 +136,11 @@ def _legacy_call(message: Json) -> list[Json]:
     return [{"function": function}] if function and any(function.values()) else []
 
 
-def _text(content: Any) -> str:
+def _text(content: Any, kind: str = "text") -> str:
     if isinstance(content, str):
         return content
     parts = () if content is None else content
-    return "".join(part["text"] for part in parts if part.get("type", "text") == "text")
+    return "".join(part[kind] for part in parts if part.get("type", "text") == kind)
 
 
 def _usage(body: Json) -> Usage:
@@ -159,11 +156,18 @@ def _usage(body: Json) -> Usage:
 
 
 def _stopped(reply: Reply, finish_reason: str | None, refusal: str | None) -> Reply:
-    reason = (finish_reason or "").lower()
-    if reason in _BROKEN_OFF:
-        raise Failure(f"the server broke off its reply ({reason})", 200)
-    reply.stop = "refused" if refusal else _STOPS.get(reason.partition(":")[0], "done")
-    reply.reason = str(refusal or reason)
+    reason = (finish_reason or "stop").lower()
+    if refusal:
+        reply.stop, reply.reason = "refused", str(refusal)
+    elif reason in ("tool_calls", "function_call"):
+        if not reply.calls:
+            reply.stop, reply.reason = "malformed", "the tool call did not arrive; make it again"
+    elif reason != "stop":
+        if re.search(_BROKEN_OFF, reason):
+            raise Failure(f"the server broke off its reply ({reason})", 200)
+        for stop, words in _STOPS.items():
+            if re.search(words, reason):
+                reply.stop, reply.reason = stop, reason
     return reply
 
 
@@ -189,6 +193,8 @@ class Fold(base.Fold):
         if not (choices := event.get("choices")):
             return
         choice = choices[0]
+        if choice.get("index"):
+            return
         if choice.get("error"):
             raise failure_in(choice)
         if delta := choice.get("delta"):
@@ -231,6 +237,8 @@ class Fold(base.Fold):
         if name and name != call.name:
             call.id, call.name = call_id or call.id, call.name + name
         call.id = call.id or call_id
+        if call.pieces == ["{}"] and arguments.startswith("{"):  # it was only a placeholder
+            call.pieces.clear()
         if arguments and not (name and _is_closed_by(call, arguments)):
             call.pieces.append(arguments)
         if entry.get("extra_content"):
@@ -260,7 +268,7 @@ def _opens_another(call: RawCall, call_id: str, name: str, arguments: str) -> bo
         return True
     if name != call.name:
         return bool(call_id or call.pieces)
-    if not arguments or (call_id and _is_closed_by(call, arguments)):
+    if not arguments or call.pieces == ["{}"] or (call_id and _is_closed_by(call, arguments)):
         return False
     return _is_closed(call)
 

@@ -187,7 +187,9 @@ class Fold(base.Fold):
             raise failure_in(event)
 
     def reply(self) -> Reply:
-        return read(*self._response)
+        reply = read(*self._response)
+        reply.text = reply.text or "".join(self.text)  # some servers do not repeat it
+        return reply
 
 
 WIRE = base.Wire("/responses", {}, "input", envelope, items, read, Fold)
