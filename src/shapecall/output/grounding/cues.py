@@ -77,9 +77,9 @@ def _beside(words: list[str], lines: list[Source], kind: Any) -> list[str]:
 
 
 def _after(line: Source, table: Any, position: int) -> Iterator[Any]:
-    """The values that follow closely, each in its plain reading: (12) is not taken as -12."""
-    ends: set[int] = set()
-    for value, (start, end) in line.values(table).items():
-        if value and 0 <= start - position <= _SHORT_LINE and not ends & {end, end - 1}:
-            ends.add(end)
+    """The values that follow closely. What may be either sign, as (12) may, counts as positive."""
+    values = line.values(table)
+    for value, (start, _) in values.items():
+        is_doubtful = table == "number" and value < 0 and -value in values
+        if value and 0 <= start - position <= _SHORT_LINE and not is_doubtful:
             yield value

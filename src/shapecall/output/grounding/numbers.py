@@ -31,11 +31,12 @@ _SPELLINGS = [
 ]
 _CURRENCY = r"(?:(?:[A-Z]{0,3}\p{Sc}|[A-Z]{1,3}|Rs\.?|Rp|kr\.?) ?)"
 # (?r) matches backwards, from where the number starts.
-_MINUS = regex.compile(rf"(?r)(?:−|(?<![^\s(\[:=,;|\"*\p{{Sc}}])-){_CURRENCY}?")
-_MAYBE_MINUS = regex.compile(rf"(?r)(?:(?<![\w-])[-–−]|[▲△]) ?{_CURRENCY}?")
+_MINUS = regex.compile(rf"(?r)(?:−|(?<![^\s(\[:=,;|\"*\p{{Sc}}])-){_CURRENCY}?(?<![A-Z] )")
+_MAYBE_MINUS = regex.compile(rf"(?r)(?:(?<![\p{{Cased}}\d-])[-–−]|[▲△]) ?{_CURRENCY}?")
 _OPENED = regex.compile(rf"(?r)[(（] {{0,8}}{_CURRENCY}?")
 _CLOSED = regex.compile(rf" ?(?:{_CURRENCY}|%)? {{0,8}}[)）]")
-_AFTER_CODE = regex.compile(r"(?<=\b[A-Z]{2,3}-)\d+[.,]\d")
+_AFTER_WORD = regex.compile(r"(?<=\p{L}-)\d+[.,]\d")
+_BULLETED = regex.compile(r"(?<=\n *-)[\d.,]+ \p{L}")
 _MINUS_AFTER = re.compile(r"[-−](?![\w-])| ?CR\b")
 _WIDE_MARK = re.compile(r"(?<=[０-９])[，．／：](?=[０-９])|[－٫٬]")
 _NARROW = dict(zip("，．／：－٫٬", ",./:-.,", strict=True))
@@ -108,12 +109,11 @@ def _readings(written: str) -> list[Decimal]:
 def _signed(size: Decimal, text: str, start: int, end: int) -> Iterator[tuple[Decimal, Span]]:
     negative = size.copy_negate()
     sign = _MINUS.match(text, 0, start)
-    # A hyphen that opens a line may be a bullet.
-    if not sign or text.startswith("\n-", sign.start() - 1):
+    if not sign or _BULLETED.match(text, start):
         yield size, (start, end)
     if sign := sign or _MAYBE_MINUS.match(text, 0, start):
         yield negative, (sign.start(), end)
-    elif _AFTER_CODE.match(text, start):  # RM-0.02, but not INV-1042
+    elif _AFTER_WORD.match(text, start):  # RM-0.02, but not INV-1042
         yield negative, (start - 1, end)
     elif (opened := _OPENED.match(text, 0, start)) and (closed := _CLOSED.match(text, end)):
         yield negative, (opened.start(), closed.end())
