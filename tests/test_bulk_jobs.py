@@ -153,7 +153,8 @@ def test_a_killed_run_pays_again_only_for_calls_in_flight(server, run, stop, cod
         assert process.wait(20) == code
         assert "Traceback" not in process.stderr.read()
     released.set(), asked(server), server.always(echo)
-    assert (second[0], "Another run" in second[2], os.path.exists("out.jsonl")) == (2, True, False)
+    assert (second[0], "Another run" in second[2]) == (2, True)
+    assert numbers() == [*range(1, 90)] if stop == "SIGINT" else not os.path.exists("out.jsonl")
     assert (run("in")[0], asked(server), numbers()) == (0, [0, *range(90, 100)], [*range(100)])
 
 
@@ -205,7 +206,8 @@ def test_a_fault_that_dooms_all_stops_the_run_and_spares_the_output(server, run,
 def test_a_server_that_dies_midway(server, run, count):
     write_documents(count)
     server.always(lambda request: echo(request) if number_in(request) < 10 else Raw("{", cut=True))
-    assert run("in", "--transport-retries", "0", "--concurrency", "1")[0] == 3
+    code, _, errors = run("in", "--transport-retries", "0", "--concurrency", "1")
+    assert (code, numbers(), "out.jsonl, which is incomplete" in errors) == (3, [*range(10)], True)
     asked(server), server.always(echo)
     assert (run("in")[0], asked(server)) == (0, [*range(10, count)])
 
@@ -249,6 +251,9 @@ def test_an_output_made_during_the_run_is_kept(server, run):
         (["in", "--concurrency", "0"], "concurrency"),
         (["in", "--rpm", "nan"], "rpm"),
         (["in", "--max-cost", "1"], "no price"),
+        (["in", "--date-order", "dmy"], "give --grounded"),
+        (["in", "--report", "t.jsonl", "--overwrite"], "must end in .html"),
+        (["in", "--report", "no/r.html"], "no folder"),
     ],
 )
 def test_bad_usage_asks_nothing_and_leaves_nothing(server, run, arguments, message):

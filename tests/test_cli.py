@@ -149,10 +149,10 @@ def test_a_binary_file_is_refused(extract, tmp_path):
 
 
 def test_a_guessed_code_page_is_named_and_can_be_overruled(server, extract, tmp_path):
-    server.always(VALUE)
+    server.always({"vendor": "Hôtel à Paris"})
     (tmp_path / "a.txt").write_bytes("Vendor: Hôtel à Paris\nTotal: £12".encode("cp1252"))
-    assert "a.txt is not Unicode" in extract("a.txt").stderr
-    assert extract("a.txt", "--encoding", "cp1252").stderr == ""
+    assert "a.txt is not Unicode" in extract("a.txt", schema="vendor str").stderr
+    assert extract("a.txt", "--encoding", "cp1252", schema="vendor str").stderr == ""
     assert all("Hôtel à Paris" in body["messages"][-1]["content"] for body in server.bodies)
 
 

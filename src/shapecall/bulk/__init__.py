@@ -1,1 +1,1 @@
-"""Users' files as documents for a model."""
+"""From users' files to documents, and from a model's answers to tables and reports."""

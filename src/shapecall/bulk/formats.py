@@ -8,7 +8,8 @@ from pathlib import PurePath
 from typing import Any
 
 from shapecall import PDF, Image, UsageError
-from shapecall.bulk.text import is_utf8, normalize, to_text
+from shapecall.bulk.text import is_utf8, to_text
+from shapecall.bulk.tidy import tidy
 
 Content = str | Image | PDF
 
@@ -27,17 +28,21 @@ _STAMP = 200
 """Characters that a scanner or a mail room may have printed on a page that is an image."""
 
 
-def read_content(data: bytes, name: str, encoding: str | None) -> Content:
-    """Raises `UsageError` for what is empty, unreadable or too large."""
+def read_content(data: bytes, name: str, encoding: str | None) -> tuple[Content, str | None]:
+    """Also gives the file's own text, if it is a text file.
+
+    Raises `UsageError` for what is empty, unreadable or too large.
+    """
     suffix = PurePath(name).suffix.lower()
     if data.startswith(b"%PDF-") or (data and suffix == ".pdf"):
         text = _pdf_text(data, name)
-        return PDF(data) if text is None else as_document(text, name)
+        return PDF(data) if text is None else as_document(text, name), None
     with suppress(UsageError):
-        return Image(data)
+        return Image(data), None
     if suffix in (".html", ".htm", ".xhtml") or _HTML.match(data):
-        return as_document(_html_text(to_text(data, name, encoding or _charset(data))), name)
-    return as_document(to_text(data, name, encoding), name)
+        return as_document(_html_text(to_text(data, name, encoding or _charset(data))), name), None
+    original = to_text(data, name, encoding)
+    return as_document(original, name), original
 
 
 def as_document(text: str, name: str) -> str:
@@ -45,16 +50,17 @@ def as_document(text: str, name: str) -> str:
         raise UsageError(f"{name} is empty.")
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"{name} is longer than the limit of {MAX_CHARACTERS:,} characters.")
-    lines = normalize(text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    text = "\n".join([line.rstrip(" ") for line in lines])
-    return text.strip("\n") + "\n" * text.endswith("\n")
+    return tidy(text)
 
 
-def require(module: str, purpose: str, extra: str = "docs") -> Any:
+def require(module: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise UsageError(f"{purpose} needs an extra: pip install 'shapecall[{extra}]'") from None
+        raise UsageError(
+            f'{purpose} needs the "docs" extra. In your clone of Shapecall, run'
+            ' uv sync --inexact --extra docs, or pip install ".[docs]".'
+        ) from None
 
 
 def _charset(data: bytes) -> str | None:

@@ -13,19 +13,16 @@ from typing import Any
 
 from shapecall import (
     ContextOverflowError,
-    InvalidOutputError,
     LimitError,
     Model,
     ProviderError,
-    ShapecallError,
-    TruncatedError,
     UsageError,
 )
 from shapecall.bulk.cost import Budget
 from shapecall.bulk.formats import Content
 from shapecall.bulk.journal import Journal
-from shapecall.bulk.ledger import Failure, Ledger, Work
-from shapecall.bulk.sources import Document, Sources, readable_by
+from shapecall.bulk.ledger import Failure, Ledger, Work, failure_of
+from shapecall.bulk.sources import Document, Sources, content_for
 from shapecall.bulk.values import Value, Values
 from shapecall.many import Extracted, Outcome, UnavailableError
 
@@ -41,7 +38,7 @@ class Job:
     def __init__(self, model: Model, shape: Any, budget: Budget, options: dict[str, Any]) -> None:
         model.extract_many(shape, (), **options).close()  # Raises for a bad shape or option.
         self._model, self._options, self.budget = model, options, budget
-        self._values = Values(shape)
+        self._values = Values(shape, options.get("date_order"))
         deciding = {k: v for k, v in options.items() if v and k not in _PACE_AND_PATIENCE}
         recipe = (model.fingerprint, self._values.schema(), sorted(deciding.items()))
         self._recipe = hashlib.sha256(ascii(recipe).encode()).digest()
@@ -56,7 +53,7 @@ class Job:
 
     def read(self, documents: Iterable[Document], on_progress: Callable[[], None]) -> None:
         for document in documents:
-            content = readable_by(self._model.name, document)
+            content = content_for(self._model.name, self._values.is_grounded, document)
             if isinstance(content, UsageError):
                 self.ledger.settle(self.ledger.add(document, None), failure_of(content))
             else:
@@ -157,16 +154,3 @@ class Job:
             self._server_errors.append(work.id)
         if len(self._server_errors) >= _OUTAGE:
             raise error
-
-
-def failure_of(error: ShapecallError) -> Failure:
-    replies = [
-        message.text or "\n".join(call.raw for call in message.calls)
-        for message in error.messages
-        if message.role == "assistant"
-    ]
-    if isinstance(error, TruncatedError):
-        replies.append(error.reply)
-    elif isinstance(error, InvalidOutputError):
-        replies += [attempt.reply for attempt in error.attempts]
-    return Failure(type(error).__name__, str(error), replies[-1] if replies else None)

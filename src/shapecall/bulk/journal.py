@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from shapecall import UsageError
-from shapecall.bulk.values import Spans
+from shapecall.bulk.tidy import Spans
 
 FORMAT_VERSION = 1
 

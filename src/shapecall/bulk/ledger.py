@@ -9,12 +9,15 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from shapecall import InvalidOutputError, ShapecallError, TruncatedError
 from shapecall.bulk.sources import Document
-from shapecall.bulk.values import Spans, Value
+from shapecall.bulk.tidy import Spans
+from shapecall.bulk.values import Value
 
 _TABLES = """
     PRAGMA journal_mode = OFF;
-    CREATE TABLE documents (position INTEGER PRIMARY KEY, source TEXT, work INTEGER);
+    -- To save room, `original` is empty where it is the same as the work's text.
+    CREATE TABLE documents (position INTEGER PRIMARY KEY, source TEXT, work INTEGER, original TEXT);
     CREATE TABLE work (id INTEGER PRIMARY KEY, key BLOB UNIQUE, copies INTEGER DEFAULT 1);
     CREATE TABLE contents (work INTEGER PRIMARY KEY, text TEXT, file BLOB);
     CREATE TABLE outcomes (work INTEGER PRIMARY KEY, value TEXT, spans TEXT, failure TEXT);
@@ -27,6 +30,19 @@ class Failure(NamedTuple):
     """The name of the error's class."""
     message: str
     reply: str | None = None
+
+
+def failure_of(error: ShapecallError) -> Failure:
+    replies = [
+        message.text or "\n".join(call.raw for call in message.calls)
+        for message in error.messages
+        if message.role == "assistant"
+    ]
+    if isinstance(error, TruncatedError):
+        replies.append(error.reply)
+    elif isinstance(error, InvalidOutputError):
+        replies += [attempt.reply for attempt in error.attempts]
+    return Failure(type(error).__name__, str(error), replies[-1] if replies else None)
 
 
 class Work(NamedTuple):
@@ -44,7 +60,9 @@ class Row(NamedTuple):
     text: str | None
     value: str | None
     spans: Spans
+    """Places in `text`, which is what the model read."""
     failure: Failure | None
+    original: str | None = None
 
 
 class Ledger:
@@ -67,8 +85,9 @@ class Ledger:
             text = document.content if isinstance(document.content, str) else None
             file = None if text else pickle.dumps(document.path or document.content)
             self._db.execute("INSERT INTO contents VALUES (?, ?, ?)", (work, text, file))
-        row = (self.total, document.source, work)
-        self._db.execute("INSERT INTO documents VALUES (?, ?, ?)", row)
+        original = "" if document.original == document.content else document.original
+        row = (self.total, document.source, work, original)
+        self._db.execute("INSERT INTO documents VALUES (?, ?, ?, ?)", row)
         self.total += 1
         return int(work)
 
@@ -92,11 +111,12 @@ class Ledger:
 
     def rows(self, start: int = 0) -> Iterator[Row]:
         """Every document from position `start` on, in input order."""
-        for source, text, value, spans, failure in self._db.execute(
-            "SELECT source, text, value, spans, failure FROM documents"
+        for source, text, value, spans, failure, original in self._db.execute(
+            "SELECT source, text, value, spans, failure, original FROM documents"
             " LEFT JOIN contents USING (work) LEFT JOIN outcomes USING (work)"
             " WHERE position >= ? ORDER BY position",
             (start,),
         ):
             spans = {path: tuple(span) for path, span in json.loads(spans).items()} if spans else {}
-            yield Row(source, text, value, spans, failure and Failure(*json.loads(failure)))
+            failure = failure and Failure(*json.loads(failure))
+            yield Row(source, text, value, spans, failure, text if original == "" else original)

@@ -3,8 +3,8 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -23,20 +23,16 @@ _WRITERS = {
 
 
 class Output:
-    def __init__(self, name: str, overwrite: bool, inputs: Sequence[str]) -> None:
+    def __init__(self, name: str, overwrite: bool, inputs: Sequence[str | int]) -> None:
         if Path(name).suffix.lower() not in _WRITERS:
             raise UsageError(f"-o must end in .csv or .jsonl, or be - for stdout, not {name!r}.")
         self._write = _WRITERS[Path(name).suffix.lower()]
         self._overwrite = overwrite
-        # A link is written through, and all names for one file lead to one journal.
-        self.path = Path(os.path.realpath(name) if os.path.islink(name) else name)
+        self.path = destination(name)
         self.journal = Path(f"{self.path}{_JOURNAL}")
         self.failures = Path(f"{self.path}{_FAILURES}")
-        if not os.path.isdir(self.path.parent):
-            raise UsageError(f"Cannot write {name}: there is no folder {self.path.parent}.")
-        for path in (self.path, self.failures, self.journal):
-            if os.path.lexists(path) and not os.path.isfile(path):
-                raise UsageError(f"Cannot write {path}: it is not a regular file.")
+        _require_regular(self.journal)
+        _require_regular(self.failures)
         is_input = identity(self.path) in set(map(identity, inputs)) - {None}
         # When a job is run again, the shell's `*` names its output too; that one is left out.
         if is_input and not os.path.exists(self.journal):
@@ -61,20 +57,9 @@ class Output:
         def place(path: Path, role: str, write: Callable[[TextIO, writers.Rows], None]) -> None:
             # One name will do under the journal's lock, and clears up after a run that was killed.
             draft = path.with_name(f".{path.name}.draft")
-            try:
-                draft.unlink(missing_ok=True)
-                with draft.open("x", encoding="utf-8", newline="") as file:
-                    with suppress(OSError):
-                        shutil.copymode(path, draft)
-                    write(file, ledger.rows)
-                    file.flush()
-                    os.fsync(file.fileno())
+            with drafted(path, draft, lambda file: write(file, ledger.rows)):
                 journal.record(role, _digest(draft), ledger.values)
                 self.check(journal)  # It may have been edited during the run.
-                draft.replace(path)
-            finally:
-                with suppress(OSError):
-                    draft.unlink()
 
         try:
             # Failures first: an output with rows missing is never there without the reason.
@@ -90,6 +75,35 @@ class Output:
             ) from None
 
 
+def destination(name: str) -> Path:
+    """A link is written through, so all names for one file lead to one path."""
+    path = Path(os.path.realpath(name) if os.path.islink(name) else name)
+    if not os.path.isdir(path.parent):
+        raise UsageError(f"Cannot write {name}: there is no folder {path.parent}.")
+    if not os.access(path.parent, os.W_OK):
+        raise UsageError(f"Cannot write {name}: the folder {path.parent} is read-only.")
+    _require_regular(path)
+    return path
+
+
+@contextmanager
+def drafted(path: Path, draft: Path, write: Callable[[TextIO], None]) -> Iterator[None]:
+    """Writes `draft`, runs the block, and then, unless that raises, moves it to `path`."""
+    try:
+        draft.unlink(missing_ok=True)
+        with draft.open("x", encoding="utf-8", newline="") as file:
+            with suppress(OSError):
+                shutil.copymode(path, draft)
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        yield
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
 def own_files(*files: str | Path | int) -> Callable[[str], bool]:
     """A test for these files under any name, and for what any job keeps beside its output."""
     known = set(map(identity, files)) - {None}
@@ -102,6 +116,11 @@ def identity(file: str | Path | int) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return facts.st_dev, facts.st_ino
+
+
+def _require_regular(path: Path) -> None:
+    if os.path.lexists(path) and not os.path.isfile(path):
+        raise UsageError(f"Cannot write {path}: it is not a regular file.")
 
 
 def _rows_in(path: Path, role: str, journal: Journal | None) -> int | None:

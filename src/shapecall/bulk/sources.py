@@ -29,6 +29,8 @@ class Document(NamedTuple):
     content: Content | UsageError
     path: str | None = None
     """Where an image or scan can be read again."""
+    original: str | None = None
+    """The text as the user has it, in a file or a cell. HTML and PDF have none."""
 
 
 class Sources:
@@ -45,15 +47,15 @@ class Sources:
         self._column, self._encoding, self._is_own = column, encoding, is_own
         self._named = dict.fromkeys(paths)
         self.left_out: Counter[str] = Counter()
-        self._files = list(dict.fromkeys(file for path in self._named for file in self._list(path)))
+        self.files = list(dict.fromkeys(file for path in self._named for file in self._list(path)))
         # With no table in sight, --column must mean the named files, whatever their endings.
-        self._has_tables = any(map(is_table, self._files))
-        if column and not self._has_tables and self._named.keys().isdisjoint(self._files):
+        self._has_tables = any(map(is_table, self.files))
+        if column and not self._has_tables and self._named.keys().isdisjoint(self.files):
             raise UsageError("--column is for CSV, Excel and JSON Lines files, and there is none.")
 
     def __iter__(self) -> Iterator[Document]:
         """A fault of the only file is raised. One of several is that file's problem."""
-        for path in self._files:
+        for path in self.files:
             name = "standard input" if path == STANDARD_INPUT else display(path)
             try:
                 yield from self._read(path, name)
@@ -63,6 +65,13 @@ class Sources:
                 if [path] == list(self._named) and (self._column or is_table(path)):
                     raise error from None
                 yield Document(name, error)
+
+    def note_on_left_out(self) -> str:
+        listed = ", ".join(f"{count:,} {reason}" for reason, count in (+self.left_out).items())
+        return f"Left out: {listed}." if listed else ""
+
+    def none_found(self) -> UsageError:
+        return UsageError(f"There are no documents. {self.note_on_left_out()}".strip())
 
     def _list(self, path: str) -> Iterator[str]:
         try:
@@ -119,19 +128,25 @@ class Sources:
                     yield _row(f"{name}:{place}", cell)
             elif is_table(path):
                 raise UsageError(
-                    f"{name} is a table: give --column NAME to read one document a row,"
-                    " or pipe it in to read it as one."
+                    f"{name} is a table: give --column NAME to read one document a row. To read a"
+                    " whole CSV or JSON Lines file as one document, pipe it in."
                 )
             else:
-                content = read_content(read_bytes(file, name, MAX_MEGABYTES), name, self._encoding)
+                data = read_bytes(file, name, MAX_MEGABYTES)
+                content, original = read_content(data, name, self._encoding)
                 is_lasting = path != STANDARD_INPUT and file.seekable()
-                yield Document(name, content, path if is_lasting else None)
+                yield Document(name, content, path if is_lasting else None, original)
 
 
-def readable_by(model: str, document: Document) -> Content | UsageError:
-    is_embedded = model.lower().partition(":")[0] == "local"
-    if is_embedded and not isinstance(document.content, str | UsageError):
-        return UsageError(f"{document.source} is an image or a scan; {model} reads only text.")
+def content_for(model: str, is_grounded: bool, document: Document) -> Content | UsageError:
+    """What to send, or why this document cannot be sent."""
+    if isinstance(document.content, str | UsageError):
+        return document.content
+    problem = f"{document.source} is an image or a scan"
+    if is_grounded:
+        return UsageError(f"{problem}, so it has no text for grounded fields to be found in.")
+    if model.lower().partition(":")[0] == "local":
+        return UsageError(f"{problem}; {model} reads only text.")
     return document.content
 
 
@@ -141,10 +156,10 @@ def display(path: str) -> str:
 
 
 def _row(source: str, cell: str | UsageError) -> Document:
+    if isinstance(cell, UsageError):
+        return Document(source, cell)
     try:
-        return Document(
-            source, as_document(cell.strip(), source) if isinstance(cell, str) else cell
-        )
+        return Document(source, as_document(cell.strip(), source), original=cell)
     except UsageError as error:
         return Document(source, error)
 

@@ -12,7 +12,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
@@ -20,7 +20,8 @@ from pydantic_core import from_json, to_json
 
 from shapecall import UsageError
 from shapecall.bulk.formats import MAX_CHARACTERS, require
-from shapecall.bulk.text import encoding_of, normalize
+from shapecall.bulk.text import encoding_of
+from shapecall.bulk.tidy import normalize
 from shapecall.errors import one_line
 
 Cell = str | UsageError
@@ -60,7 +61,7 @@ class Table:
         encoding = encoding or encoding_of(_sample(file), self._name)
         file.seek(0)
         try:
-            with io.TextIOWrapper(file, encoding) as text:
+            with io.TextIOWrapper(file, encoding, newline="") as text:
                 lines = chain([text.readline().removeprefix("\ufeff")], text)
                 head = list(islice(lines, 4 * _HEADER_WITHIN))
                 if not any(map(str.strip, head)):
@@ -88,11 +89,19 @@ class Table:
         headers = [header for header in headers if header[2] <= first + _TITLE_ROWS * (filled == 1)]
         # The first of equals: a lone column has no separator, so its commas are text.
         *_, at, separator = max(headers, key=lambda header: header[:2])
-        reader = csv.reader(
-            chain(head, rest), delimiter=separator, skipinitialspace=True, strict=True
-        )
+        yield from self._below(at, self._records(chain(head, rest), separator), "", is_split=True)
+
+    def _records(self, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+        """A quote may follow a space, but other cells keep their spaces: spans count them."""
+        lines, again = tee(lines)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        lines_read = 0
         try:
-            yield from self._below(at, reader, "", is_split=True)
+            for row in reader:
+                record = list(islice(again, reader.line_num - lines_read))
+                lines_read = reader.line_num
+                plain = next(csv.reader(record, delimiter=separator))
+                yield plain if _stripped(plain) == _stripped(row) else row
         except csv.Error as error:
             # Where a quoted cell ends is unknown, and with it where every later row begins.
             raise UsageError(
@@ -149,7 +158,7 @@ class Table:
             raise self._missing()
 
     def _matches(self, names: Sequence[Cell]) -> list[int]:
-        exact = [at for at, name in enumerate(names) if name == self._column]
+        exact = [at for at, name in enumerate(names) if str(name).lstrip(" ") == self._column]
         return exact or [at for at, name in enumerate(names) if _fold(str(name)) == self._folded]
 
     def _header_in(self, rows: Sequence[Sequence[Cell]]) -> int | None:
@@ -187,6 +196,10 @@ class Table:
 
 def _fold(name: str) -> str:
     return " ".join(normalize(name[:500]).casefold().replace("_", " ").split())
+
+
+def _stripped(row: list[str]) -> list[str]:
+    return [cell.strip() for cell in row]
 
 
 def _filled(row: Sequence[Cell]) -> int:

@@ -3,10 +3,10 @@
 import codecs
 import logging
 import re
-import unicodedata
 from pathlib import Path
 from typing import BinaryIO
 
+from shapecall.bulk.tidy import with_line_feeds
 from shapecall.errors import UsageError
 
 MAX_MEGABYTES = 20
@@ -38,7 +38,7 @@ def read_stream(stream: BinaryIO, name: str, encoding: str | None = None) -> str
     text = to_text(read_bytes(stream, name), name, encoding)
     if not text.strip():
         raise UsageError(f"{name} is empty.")
-    return text
+    return with_line_feeds(text)
 
 
 def read_bytes(stream: BinaryIO, name: str, megabytes: int = MAX_MEGABYTES) -> bytes:
@@ -51,13 +51,8 @@ def read_bytes(stream: BinaryIO, name: str, megabytes: int = MAX_MEGABYTES) -> b
     return bytes(data)
 
 
-def normalize(document: str) -> str:
-    """Remove differences that a reader cannot see but that change a model's answer."""
-    return unicodedata.normalize("NFC", document).replace("\xa0", " ").replace("\u202f", " ")
-
-
 def to_text(data: bytes, name: str, encoding: str | None = None) -> str:
-    """Decode `data`, with no byte-order mark and with every line ending as a line feed."""
+    """Decode `data`, without its byte-order mark."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"{name} is larger than the limit of {MAX_MEGABYTES} MB.")
     encoding = encoding or encoding_of(data, name)
@@ -68,7 +63,7 @@ def to_text(data: bytes, name: str, encoding: str | None = None) -> str:
     # Exports leave a stray NUL in text. Many mean a binary file that passed for UTF-16.
     if text.count("\0") > len(text) / 20:
         raise UsageError(f"{name} is not text: read as {encoding}, it has many NUL characters.")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff")
 
 
 def check_encoding(encoding: str | None) -> None:

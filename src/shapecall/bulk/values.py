@@ -1,14 +1,14 @@
 """A shape's values as JSON: written for the user, and validated again when they were saved."""
 
 import json
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pydantic_core
 from pydantic import TypeAdapter
 
 from shapecall import decode
-
-Spans = dict[str, tuple[int, int]]
+from shapecall.bulk.tidy import Spans
 
 
 class Value(NamedTuple):
@@ -17,8 +17,8 @@ class Value(NamedTuple):
 
 
 class Values:
-    def __init__(self, shape: Any) -> None:
-        self.shape = shape
+    def __init__(self, shape: Any, date_order: Any = None) -> None:
+        self.shape, self._date_order = shape, date_order
         self._adapter: TypeAdapter[Any] | None = (
             None if isinstance(shape, dict) else TypeAdapter(shape)
         )
@@ -26,6 +26,10 @@ class Values:
     def schema(self) -> str:
         """All of the shape that a model is shown. Validators are no part of it."""
         return json.dumps(self._adapter.json_schema() if self._adapter else self.shape)
+
+    @cached_property
+    def is_grounded(self) -> bool:
+        return '"x-grounded": true' in self.schema()
 
     def to_json(self, value: Any, indent: int | None = None) -> str:
         """The value under its aliases. A `Decimal` is a string, as in pydantic, to stay exact."""
@@ -45,7 +49,7 @@ class Values:
             elif answer == "{}":  # Left when every field took its default; `decode` wants one.
                 value = self._adapter.validate_json(answer) if self._adapter else {}
             else:
-                value = decode(self.shape, answer, source=document)
+                value = decode(self.shape, answer, source=document, date_order=self._date_order)
             return Value(self.to_json(value), spans)
         except Exception:  # A validator's own bug is reported when the new answer meets it.
             return None

@@ -9,10 +9,12 @@ from typing import Any, TextIO
 from pydantic_core import from_json, to_json
 
 from shapecall.bulk.ledger import Row
+from shapecall.bulk.tidy import spans_in
 
 Rows = Callable[[], Iterable[Row]]
 Column = tuple[str, ...]
 
+_json = json.JSONEncoder(ensure_ascii=False).encode
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")  # to some readers of lines
 _FORMULA = re.compile(r"[\t\r\n]|[\s\0\ufeff\u200b]*[-=+@＝＋－＠]")
 _AMOUNT = re.compile(r"-\d+(\.\d+)?", re.ASCII)
@@ -21,10 +23,17 @@ _ALTERED = re.compile(r"0\d+|-?\d{16,}|\d+[eE]\d+", re.ASCII)
 
 
 def json_line(row: Row) -> str:
-    spans = f', "spans": {json.dumps(row.spans, ensure_ascii=False)}' if row.spans else ""
-    source = json.dumps(row.source, ensure_ascii=False)
-    line = f'{{"source": {source}, "value": {row.value}{spans}}}'
+    line = f'{{"source": {_json(row.source)}, "value": {row.value}{_places(row)}}}'
     return _LINE_BREAKS.sub(lambda found: json.dumps(found[0])[1:-1], line)
+
+
+def _places(row: Row) -> str:
+    """Spans index the user's own text. Where there is none, the text that they index comes too."""
+    if not (row.spans and row.text):
+        return ""
+    if row.original is None:
+        return f', "spans": {_json(row.spans)}, "text": {_json(row.text)}'
+    return f', "spans": {_json(spans_in(row.original, row.text, row.spans))}'
 
 
 def write_json_lines(file: TextIO, rows: Rows) -> None:

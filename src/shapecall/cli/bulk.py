@@ -2,37 +2,37 @@
 
 import argparse
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from itertools import islice
 from time import monotonic
 from typing import Any, TextIO
 
-from shapecall import LimitError, Model, UsageError
+from shapecall import LimitError, Model, ProviderError
 from shapecall.bulk import writers
 from shapecall.bulk.cost import Budget
 from shapecall.bulk.job import Job
 from shapecall.bulk.journal import Journal, explained
 from shapecall.bulk.ledger import Ledger
-from shapecall.bulk.output import Output, own_files
+from shapecall.bulk.output import Output
+from shapecall.bulk.report import Report
 from shapecall.bulk.sources import Sources
-from shapecall.cli import exits, schemas, terminal
+from shapecall.cli import exits, terminal
 from shapecall.errors import one_line
 
 _FAILURES_SHOWN = 5
 
 
 def run(
-    arguments: argparse.Namespace, model: Model, shape: Any, options: dict[str, Any], stdout: TextIO
+    arguments: argparse.Namespace,
+    model: Model,
+    shape: Any,
+    options: dict[str, Any],
+    sources: Sources,
+    output: Output | None,
+    report: Report | None,
+    stdout: TextIO,
 ) -> int:
-    schema_file = schemas.file_of(arguments.schema)
-    output = None
-    if arguments.output != "-":
-        inputs = [*arguments.files, schema_file]
-        output = Output(arguments.output, arguments.overwrite, inputs)
-    is_own = own_files(schema_file, 1, 2, output.path if output else "")
-    sources = Sources(arguments.files, arguments.column, arguments.encoding, is_own)
     budget = Budget(model.name, arguments.max_cost)
     options = {**options, "concurrency": arguments.concurrency, "rpm": arguments.rpm}
     journal_path = output.journal if output else None
@@ -42,32 +42,47 @@ def run(
         with _progress(job, "reading") as show:
             job.read(sources, show)
         if not job.ledger.total:
-            raise UsageError(f"There are no documents. {_left_out(sources.left_out)}".strip())
+            raise sources.none_found()
         journal = stack.enter_context(closing(Journal(journal_path)))
         if output:
             output.check(journal)
         job.resume(journal)
-        is_written = False
-        try:
+        stop = _ask(job, journal, output, stdout)
+        _summarise(job, sources, _FAILURES_SHOWN if output else None)
+        is_current = not output or _publish(job.ledger, journal, output, bool(stop))
+        # A report stays with the output that it describes.
+        if report and (is_current or not report.path.exists()):
+            report.write(job.ledger.rows, model.name)
+            terminal.note(f"Wrote {report.path}.")
+        if stop:
             if output:
-                is_written = _to_file(job, journal, output)
-            else:
-                _to_stdout(job, journal, stdout)
-        except LimitError:
-            if output and (rows := output.rows(journal)) is not None and job.ledger.values > rows:
-                output.publish(job.ledger, journal)
-                is_written = True
-            raise
-        finally:
-            if not isinstance(sys.exception(), BrokenPipeError):
-                _summarise(job, sources.left_out, output, is_written)
+                terminal.note("Run the same command again to carry on.")
+            raise stop
         return exits.NO_VALUE if job.ledger.failures else exits.OK
 
 
-def _to_file(job: Job, journal: Journal, output: Output) -> bool:
-    with _progress(job, "extracting") as show:
-        job.ask(journal, show, rows_at_stake=output.rows(journal) or 0)
-    output.publish(job.ledger, journal)
+def _ask(job: Job, journal: Journal, output: Output | None, stdout: TextIO) -> BaseException | None:
+    """Gives what stopped the run, if anything did."""
+    try:
+        if output:
+            with _progress(job, "extracting") as show:
+                job.ask(journal, show, rows_at_stake=output.rows(journal) or 0)
+        else:
+            _to_stdout(job, journal, stdout)
+    except (LimitError, ProviderError, KeyboardInterrupt) as stop:
+        return stop
+    return None
+
+
+def _publish(ledger: Ledger, journal: Journal, output: Output, is_stopped: bool) -> bool:
+    """A run that stopped gives what was paid for, but only if that is more than the file has."""
+    if is_stopped and ((rows := output.rows(journal)) is None or ledger.values <= rows):
+        terminal.note(f"{output.path} was not written.")
+        return False
+    output.publish(ledger, journal)
+    part = ", which is incomplete" if is_stopped else ""
+    failures = f"; the failures are in {output.failures}" if ledger.failures else ""
+    terminal.note(f"Wrote {output.path}{part}{failures}.")
     return True
 
 
@@ -85,14 +100,14 @@ def _to_stdout(job: Job, journal: Journal, stdout: TextIO) -> None:
                 with redirect_stdout(stdout):
                     terminal.print_json(writers.json_line(row))
 
-    def report() -> None:
+    def on_answer() -> None:
         flush()
         show()
 
     try:
         # On one terminal, a bar would be drawn over the rows.
         with _progress(job, "extracting", is_wanted=not (stdout and stdout.isatty())) as show:
-            job.ask(journal, report)
+            job.ask(journal, on_answer)
     finally:
         flush(past_gaps=True)
 
@@ -125,9 +140,9 @@ def _progress(job: Job, stage: str, is_wanted: bool = True) -> Iterator[Callable
         yield show
 
 
-def _summarise(job: Job, left_out: Counter[str], output: Output | None, is_written: bool) -> None:
+def _summarise(job: Job, sources: Sources, failures_shown: int | None) -> None:
     ledger, usage = job.ledger, job.budget.usage
-    _name_failures(ledger, _FAILURES_SHOWN if output else None)
+    _name_failures(ledger, failures_shown)
     counts = f"{ledger.values:,} of {ledger.total:,} documents extracted"
     if job.reused:
         counts += f" ({job.reused:,} from the journal)"
@@ -139,14 +154,8 @@ def _summarise(job: Job, left_out: Counter[str], output: Output | None, is_writt
     terminal.note(
         f"{counts}. Tokens: {usage.input_tokens:,} in, {usage.output_tokens:,} out{cost}."
     )
-    if +left_out:
-        terminal.note(_left_out(left_out))
-    if output and is_written:
-        failures = f"; the failures are in {output.failures}" if ledger.failures else ""
-        terminal.note(f"Wrote {output.path}{failures}.")
-    if output and (remaining or not is_written):
-        unwritten = "" if is_written else f"{output.path} was not written. "
-        terminal.note(f"{unwritten}Run the same command again to carry on.")
+    if left_out := sources.note_on_left_out():
+        terminal.note(left_out)
 
 
 def _name_failures(ledger: Ledger, limit: int | None) -> None:
@@ -155,8 +164,3 @@ def _name_failures(ledger: Ledger, limit: int | None) -> None:
         terminal.note(f"failed: {one_line(source, 300)}: {one_line(failure.message, 300)}")
     if limit and ledger.failures > limit:
         terminal.note(f"... and {ledger.failures - limit:,} more.")
-
-
-def _left_out(counts: Counter[str]) -> str:
-    listed = ", ".join(f"{count:,} {reason}" for reason, count in (+counts).items())
-    return f"Left out: {listed}." if listed else ""

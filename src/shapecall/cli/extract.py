@@ -3,16 +3,16 @@
 import argparse
 import contextlib
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from shapecall.cli import exits, options, terminal
+from shapecall.cli import options
 
 if TYPE_CHECKING:
     from decimal import Decimal
 
-    from shapecall import Attempt, Model, Usage
-    from shapecall.bulk.formats import Content
+    from shapecall.bulk.output import Output
+    from shapecall.bulk.report import Report
+    from shapecall.bulk.sources import Sources
 
 NAME = "extract"
 SUMMARY = "read documents and give their values as JSON or CSV"
@@ -50,13 +50,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many answers the model may give (default: %(default)s)",
     )
+    group = parser.add_argument_group("checking values against the document")
+    group.add_argument(
+        "--grounded",
+        action="store_true",
+        help="refuse text, numbers and dates that do not occur in the document",
+    )
+    group.add_argument(
+        "--date-order",
+        type=str.upper,
+        choices=("DMY", "MDY", "YMD"),
+        metavar="ORDER",
+        help="how grounded fields read 04/05/26: DMY, MDY or YMD",
+    )
+    group.add_argument(
+        "--report", metavar="FILE.html", help="write a page of values beside their sources"
+    )
     group = parser.add_argument_group("many documents")
     group.add_argument(
         "-o", "--output", metavar="FILE", help="a .csv or .jsonl file, or - for stdout"
     )
     group.add_argument("--column", metavar="NAME", help="a table's column: one document a row")
     group.add_argument(
-        "--overwrite", action="store_true", help="replace an output that this job did not write"
+        "--overwrite", action="store_true", help="replace an output or report of other origin"
     )
     group.add_argument(
         "--concurrency", type=int, metavar="N", help="calls in flight (default: 8; local: 1)"
@@ -77,7 +93,8 @@ def dollars(text: str) -> "Decimal":
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from shapecall import UsageError
+    from shapecall import UsageError, ground_all
+    from shapecall.bulk.values import Values
     from shapecall.cli import schemas
 
     is_unfed = sys.stdin is None or (not arguments.files and sys.stdin.isatty())
@@ -88,6 +105,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--max-cost needs -o.")
     asking = {
         "instructions": arguments.instructions,
+        "date_order": arguments.date_order,
         "max_attempts": arguments.max_attempts,
         # With no tools every turn is an attempt, so that is the only limit.
         "max_turns": arguments.max_attempts,
@@ -96,60 +114,40 @@ def run(arguments: argparse.Namespace) -> int:
     # A schema file is the user's code, and may print as it loads, validates or serialises.
     with contextlib.redirect_stdout(sys.stderr):
         shape = schemas.load_shape(arguments.schema)
+        if arguments.grounded:
+            shape = ground_all(shape)
         with options.open_model(arguments) as model:
-            if arguments.output is not None:
-                from shapecall.cli import bulk
+            model.extract_many(shape, (), **asking).close()  # Raises for a bad shape or option.
+            if arguments.date_order and not Values(shape).is_grounded:
+                raise UsageError("--date-order is for grounded fields: give --grounded too.")
+            sources, output, report = _files(arguments)
+            if arguments.output is None:
+                from shapecall.cli import single
 
-                return bulk.run(arguments, model, shape, asking, stdout)
-            value = _extract_one(arguments, model, shape, asking)
-        text = schemas.to_json(shape, value, 2 if stdout and stdout.isatty() else None)
-    terminal.print_json(text)
-    return exits.OK
+                return single.run(arguments, model, shape, asking, sources, report, stdout)
+            from shapecall.cli import bulk
 
-
-def _extract_one(
-    arguments: argparse.Namespace, model: "Model", shape: Any, asking: dict[str, Any]
-) -> Any:
-    from shapecall import InvalidOutputError, ShapecallError
-
-    try:
-        result = model.run(_only_document(arguments, model), output=shape, **asking)
-    except ShapecallError as error:
-        if arguments.verbose:
-            _show_failed(error.attempts if isinstance(error, InvalidOutputError) else [])
-            _show_usage(error.usage)
-        raise
-    if arguments.verbose:
-        _show_failed(result.attempts)
-        terminal.note(f"attempt {len(result.attempts) + 1}: valid")
-        terminal.note(f"repairs: {'; '.join(result.repairs) or 'none'}")
-        _show_usage(result.usage)
-    return result.output
+            return bulk.run(arguments, model, shape, asking, sources, output, report, stdout)
 
 
-def _only_document(arguments: argparse.Namespace, model: "Model") -> "Content":
-    from itertools import islice
+def _files(arguments: argparse.Namespace) -> tuple["Sources", "Output | None", "Report | None"]:
+    """What is read and what is written. No file is both."""
+    from shapecall.bulk.output import Output, own_files
+    from shapecall.bulk.report import Report, is_report
+    from shapecall.bulk.sources import Sources
+    from shapecall.cli import schemas
 
-    from shapecall import UsageError
-    from shapecall.bulk.sources import Sources, readable_by
-
-    documents = list(islice(Sources(arguments.files, arguments.column, arguments.encoding), 2))
-    if not documents:
-        raise UsageError("There are no documents.")
-    if len(documents) > 1:
-        raise UsageError("There is more than one document: give -o FILE.csv, FILE.jsonl or -.")
-    if isinstance(content := readable_by(model.name, documents[0]), UsageError):
-        raise content
-    return content
-
-
-def _show_failed(attempts: Sequence["Attempt"]) -> None:
-    for number, attempt in enumerate(attempts, 1):
-        terminal.note(f"attempt {number}: {'; '.join(attempt.problems)}")
-        terminal.note("  reply: " + attempt.reply.replace("\n", "\n  "))
-
-
-def _show_usage(usage: "Usage") -> None:
-    terminal.note(
-        f"tokens: {usage.input_tokens} in, {usage.output_tokens} out, {usage.total_tokens} total"
+    schema_file = schemas.file_of(arguments.schema)
+    output = report = None
+    if arguments.output not in (None, "-"):
+        output = Output(arguments.output, arguments.overwrite, [*arguments.files, schema_file, 0])
+    is_own = own_files(schema_file, 1, 2, output.path if output else "")
+    sources = Sources(
+        arguments.files,
+        arguments.column,
+        arguments.encoding,
+        lambda path: is_own(path) or is_report(path),
     )
+    if arguments.report is not None:
+        report = Report(arguments.report, arguments.overwrite, [*sources.files, schema_file, 0])
+    return sources, output, report

@@ -49,10 +49,10 @@ def load_shape(spec: str) -> Any:
     return schema
 
 
-def to_json(shape: Any, value: Any, indent: int | None = None) -> str:
+def to_json(shape: Any, value: Any) -> str:
     from shapecall.bulk.values import Values
 
-    return Values(shape).to_json(value, indent)
+    return Values(shape).to_json(value)
 
 
 def file_of(spec: str) -> str:

@@ -32,14 +32,20 @@ def print_json(text: str) -> None:
     """Write JSON to stdout, with \\u escapes for what is unsafe or may not survive its encoding."""
     import json
 
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    unsafe = _UNSAFE if codecs.lookup(encoding).name == "utf-8" else _NOT_ASCII
+    print_result(re.sub(unsafe, lambda found: json.dumps(found[0])[1:-1], text))
+
+
+def print_result(text: str) -> None:
+    """Write text that is already safe to stdout, or raise an error that says why not."""
     from shapecall import UsageError
 
     if sys.stdout is None:
         raise UsageError("Cannot write the result: stdout is closed.")
-    is_utf8 = codecs.lookup(sys.stdout.encoding or "utf-8").name == "utf-8"
-    text = re.sub(_UNSAFE if is_utf8 else _NOT_ASCII, lambda m: json.dumps(m[0])[1:-1], text)
+    encoding = sys.stdout.encoding or "utf-8"
     try:
-        print(text, flush=True)
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except OSError as failure:
         # Python flushes again as it exits, and would report the same failure a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -170,15 +170,4 @@ def _answer(agent: Agent, task: str | None, shape: Any, view: View) -> Result[An
 
 def _print_text(text: str) -> None:
     # Escaped in a pipe too, since that often ends at a terminal.
-    safe = terminal.escape(text.replace("\r\n", "\n")).removesuffix("\n")
-    if sys.stdout is None:
-        raise UsageError("Cannot write the result: stdout is closed.")
-    encoding = sys.stdout.encoding
-    try:
-        # Not through sys.stdout, which would try a failed write again as Python exits.
-        with open(1, "w", errors="backslashreplace", closefd=False, encoding=encoding) as stdout:
-            print(safe, file=stdout)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise UsageError(f"Cannot write the result: {error.strerror}.") from None
+    terminal.print_result(terminal.escape(text.replace("\r\n", "\n")).removesuffix("\n"))
