@@ -7,6 +7,7 @@ The first part of a request's path picks the reply:
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ USAGE = {"input_tokens": 60, "output_tokens": 30}
 
 @contextmanager
 def running(script=__file__):
+    # Whatever is timed from here on may cache its bytecode, as an installed package does.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE) as process:
         try:
             yield f"http://127.0.0.1:{int(process.stdout.readline())}"

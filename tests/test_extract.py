@@ -10,7 +10,7 @@ from typing import Literal
 
 import pytest
 from fake_server import Say, call, error
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AliasPath, BaseModel, Field, OnErrorOmit, create_model, field_validator
 
 from shapecall import (
     InvalidOutputError,
@@ -92,7 +92,11 @@ async def complain_later(bill):
     complain(bill)
 
 
-@pytest.mark.parametrize("check", [complain, complain_later, lambda bill: bill.total > 20])
+def insist(bill):
+    assert bill.total > 20
+
+
+@pytest.mark.parametrize("check", [complain, complain_later, insist, lambda bill: bill.total > 20])
 def test_check_asks_for_a_correction(server, connect, check):
     server.script(GOOD, GOOD | {"total": 25})
     assert connect().extract(Bill, check=check).total == 25
@@ -213,6 +217,12 @@ def test_a_wire_name_can_be_a_keyword(server, client):
         (None, {}, "history"),
         (b"bytes", {}, "not bytes"),
         ("x", {"max_attempts": 0}, "max_attempts"),
+        ("x", {"history": 5}, "list of messages"),
+        (
+            "x",
+            {"output": create_model("M", a=(int, Field(0, validation_alias=AliasPath("x", 0))))},
+            "AliasPath",
+        ),
         ("x", {"output": "Bill"}, "shape"),
         ("x", {"history": [{"role": "system", "content": "x"}]}, "role"),
     ],
@@ -221,3 +231,26 @@ def test_bad_usage_is_named_before_anything_is_sent(server, input, options, word
     with pytest.raises(UsageError, match=words):
         Model("openai:m", base_url=server.url).run(input, **options)
     assert not server.requests
+
+
+@pytest.mark.parametrize("nothing", ["", " \n", "<think>Hm.</think>", "<think>Hm"])
+def test_no_text_is_no_answer(server, client, nothing):
+    server.script(nothing, "Yes.")
+    assert client.run("Well?").output == "Yes."
+
+
+def test_a_tag_with_a_default_cannot_be_sent_as_null(server, connect):
+    class Cat(BaseModel):
+        kind: Literal["cat"] = "cat"
+
+    class Dog(BaseModel):
+        kind: Literal["dog"] = "dog"
+
+    server.script({"value": {"kind": "dog"}})
+    assert connect().extract(Cat | Dog) == Dog()
+    assert "null" not in json.dumps(server.bodies[0]["response_format"])
+
+
+def test_a_list_that_omits_bad_elements(server, connect):
+    server.script([1, {}, 3])
+    assert connect().extract(list[OnErrorOmit[int]]) == [1, 3]

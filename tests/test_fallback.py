@@ -6,7 +6,7 @@ import pytest
 from fake_server import Raw, Say, call, error
 from pydantic import BaseModel
 
-from shapecall import ContextOverflowError, InvalidOutputError, Item, ProviderError
+from shapecall import ContextOverflowError, InvalidOutputError, Item, ProviderError, TruncatedError
 
 
 class Total(BaseModel):
@@ -218,3 +218,26 @@ def test_output_that_the_server_itself_rejects_is_corrected(server, connect, cod
     result = connect("groq").run("go", output=Total, tools=tools)
     assert [attempt.reply for attempt in result.attempts] == ['{"total": "many"}']
     assert ("tools" in server.bodies[1]) == bool(tools)
+
+
+def test_output_that_the_server_cut_off_is_not(server, connect):
+    cut = "max completion tokens reached before generating a valid document"
+    server.script(error(400, code="json_validate_failed", failed_generation=cut))
+    with pytest.raises(TruncatedError):
+        connect("groq").extract(Total)
+
+
+def test_nothing_is_given_up_if_that_did_not_help(server, connect):
+    server.script(*[error(400, "No structured outputs on a Monday")] * 2, {"total": 1})
+    client = connect()
+    with pytest.raises(ProviderError):
+        client.extract(Total)
+    client.extract(Total)
+    assert modes(server) == ["json_schema", "tool", "json_schema"]
+
+
+def test_a_model_that_copies_the_schema_gets_a_form_instead(server, connect):
+    server.script(Total.model_json_schema(), Total.model_json_schema(), {"total": 1})
+    assert len(connect().run("go", output=Total).messages) == 6
+    system, _ = server.bodies[2]["messages"]
+    assert system["content"].endswith('{"total": <integer>}')

@@ -69,10 +69,12 @@ def test_each_wire_against_the_real_server(wire, streams):
 
     server = serve("tiny")
     url = server.base_url.removesuffix("/v1") if wire == "anthropic" else server.base_url
-    model = Model(f"{wire}:tiny", base_url=url, api_key=server.api_key, max_tokens=120)
+    model = Model(f"{wire}:tiny", base_url=url, api_key=server.api_key)
     question = "What is the capital of France?"
     *events, result = model.stream(question) if streams else [model.run(question)]
     assert "Paris" in result.output
     assert result.usage.input_tokens > 0 < result.usage.output_tokens
     if streams:
         assert "".join(e.text for e in events if isinstance(e, TextDelta)) == result.output
+    # On two of the wires this server ignores the schema, so the prompt has to do it.
+    assert model.extract(Bill, INVOICE).total == 1250.5

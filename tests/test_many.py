@@ -19,10 +19,11 @@ from shapecall import (
     Model,
     ProviderError,
     ShapecallError,
+    UnavailableError,
     UsageError,
     decode,
 )
-from shapecall.many import READ_AHEAD, UnavailableError
+from shapecall.many import READ_AHEAD
 
 
 class Number(BaseModel):

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import functools
 import json
+import pickle
 import threading
 from datetime import date
 from typing import Annotated, Literal
@@ -317,3 +318,39 @@ def test_a_tool_error_is_only_its_message(server, connect, caplog):
     result = connect().run("go", tools=[look])
     assert results(result) == [("Error: no such city; try its English name", True)]
     assert not caplog.records
+
+
+def test_what_limits_a_tool_survives_wrapping(server, connect):
+    def logged(function):
+        return functools.wraps(function)(lambda **arguments: function(**arguments))
+
+    class Kit:
+        small = Tool(name="small", parameters={"properties": {"a": {"maximum": 3}}}, handler=add)
+
+    tools = [Kit().small, tool(name="fixed")(logged(functools.partial(tool(add), b=5)))]
+    calls = [call("small", {"a": 9}), call("fixed", {"a": 1, "b": 0}), call("fixed", {"a": 1})]
+    server.script(Say(calls=calls), "ok")
+    assert [failed for _, failed in results(connect().run("go", tools=tools))] == [
+        True,
+        True,
+        False,
+    ]
+
+
+@tool(parallel=True)
+def double(a: int) -> int:
+    return 2 * a
+
+
+def test_a_decorated_function_can_be_pickled():
+    assert pickle.loads(pickle.dumps(double)) is double
+
+
+def test_an_answer_that_describes_calls_is_not_run(server, connect, note):
+    class Step(BaseModel):
+        name: str
+        arguments: dict[str, str]
+
+    server.script([{"name": "note", "arguments": {"text": "x"}}])
+    assert len(connect().extract(list[Step], tools=[note])) == 1
+    assert note.seen == []

@@ -68,7 +68,7 @@ def test_requests_fit_the_sdks_types(server, connect, wire, mode, sdk_types):
 
 @pytest.mark.parametrize("second", WIRES)
 def test_a_history_continues_on_another_wire(server, wire, second, sdk_types):
-    server.script(Say(calls=[call("add", {"a": 41, "b": 1}, "odd id:1")]), "", "ok")
+    server.script(Say(calls=[call("add", {"a": 41, "b": 1}, "odd id:1")]), "", "ok", "ok")
     first = Client("sync", f"{wire}:m", base_url=server.url_for(wire))
     stored = json.dumps([m.to_dict() for m in first.run(["Go", Image(PNG)], tools=[add]).messages])
     model = Model(f"{second}:m", base_url=server.url_for(second))

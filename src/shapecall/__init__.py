@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         ShapecallError,
         ToolError,
         TruncatedError,
+        UnavailableError,
         UsageError,
     )
     from shapecall.events import Item, Partial, Result, Retry, TextDelta, ToolResult
@@ -49,6 +50,7 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "TruncatedError",
+    "UnavailableError",
     "Usage",
     "UsageError",
     "decode",

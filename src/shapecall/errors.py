@@ -81,6 +81,10 @@ class ContextOverflowError(ProviderError):
     """The conversation does not fit the model's context window."""
 
 
+class UnavailableError(ProviderError):
+    """From `extract_many`: any input would fail, as with a bad key, no credit or a dead server."""
+
+
 class ToolError(Exception):
     """For a tool to raise: the model reads just the message, and no traceback is logged."""
 

@@ -81,9 +81,11 @@ class Result(Generic[T]):
     """What was mended in the answer, and in tool arguments, without asking again."""
     attempts: list[Attempt]
     """The answers that were sent back for correction."""
+    json: str = field(repr=False)
+    """The answer as the validators received it: `decode(shape, result.json)` gives it again."""
     spans: dict[str, tuple[int, int]]
     """Where in `source` each grounded value of the output is, by its path: `lines[2].qty`."""
-    source: str = field(default="", repr=False)
+    source: str = field(repr=False)
     """The text that was searched: the input, then any other texts. Empty if none had to be."""
 
 

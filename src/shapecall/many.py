@@ -9,17 +9,15 @@ import threading
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping
 from contextvars import copy_context
-from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from shapecall.errors import ProviderError, ShapecallError, UsageError, one_line
+from shapecall.errors import ProviderError, ShapecallError, UnavailableError, UsageError, one_line
 from shapecall.events import Result
 from shapecall.files import File
 from shapecall.loop.history import Input
 from shapecall.loop.run import Options, Run
 from shapecall.loop.target import Target, require_count
-from shapecall.output.shape import Decoded
 from shapecall.transport.pacing import Pace, PacedPolicy
 from shapecall.transport.steps import Steps
 from shapecall.transport.threads import in_thread, unpack
@@ -35,19 +33,8 @@ READ_AHEAD = 16
 _END: Any = object()
 
 
-@dataclass(frozen=True)
-class Extracted(Result[T]):
-    """A `Result` that can be stored exactly: `decode(shape, result.json)` validates it again."""
-
-    json: str = field(default="", repr=False)
-    """The answer as the validators received it."""
-
-
-class UnavailableError(ProviderError):
-    """A failure that any input would meet: a bad key or model, no credit, or a dead server."""
-
-
-Outcome = Extracted[T] | ShapecallError
+Extracted = Result
+Outcome = Result[T] | ShapecallError
 
 
 class ManyOptions(Options, total=False):
@@ -56,7 +43,7 @@ class ManyOptions(Options, total=False):
 
 
 class _Run(Run):
-    """Also keeps the validated JSON, and the tokens of a run that a validator's bug ends."""
+    """A validator's bug fails one input, with the tokens that it cost, and not the batch."""
 
     def steps(self) -> Steps[Result[Any]]:
         try:
@@ -67,10 +54,6 @@ class _Run(Run):
             error = ShapecallError(f"{type(cause).__name__}: {one_line(str(cause), 400)}")
             error.messages, error.usage = self._history.messages, self._usage or Usage()
             raise error from cause
-
-    def _accept(self, decoded: Decoded, *rest: Any) -> Steps[Result[Any]]:
-        result = yield from super()._accept(decoded, *rest)
-        return Extracted(**{**vars(result), "json": decoded.json})
 
 
 class Batch:

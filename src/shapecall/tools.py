@@ -1,5 +1,6 @@
 """Turns functions and raw schemas into tools. The work on each function is done once."""
 
+import copy
 import functools
 import inspect
 import re
@@ -7,7 +8,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, NotRequired, get_type_hints, overload
+from typing import Annotated, Any, Generic, NotRequired, SupportsIndex, get_type_hints, overload
 
 from pydantic import Field, with_config
 from pydantic.fields import FieldInfo
@@ -20,7 +21,7 @@ P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class ToolSpec:
     """All that a model is told about a tool."""
 
@@ -36,6 +37,8 @@ class Tool(Generic[P, R]):
     handler's own name, docstring and hints. `parallel` calls may overlap each other.
     """
 
+    __wrapped__: Callable[..., Any]
+
     def __init__(
         self,
         *,
@@ -49,6 +52,7 @@ class Tool(Generic[P, R]):
             raise UsageError(f"{name or handler!r} cannot be a tool: it is not callable.")
         self.handler = handler
         self.parallel = parallel
+        self._is_decorator = False
         self._labels = (name, description)
         self._spec = None if parameters is None else _describe(handler, *self._labels, parameters)
 
@@ -67,11 +71,18 @@ class Tool(Generic[P, R]):
         return self.handler(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
-        if instance is None:
+        if instance is None or not self._is_decorator:
             return self
-        name, description = self._labels
-        method = self.handler.__get__(instance, owner)
-        return Tool(handler=method, name=name, description=description, parallel=self.parallel)
+        bound = copy.copy(self)
+        bound.handler, bound._spec = self.handler.__get__(instance, owner), None
+        bound.__wrapped__ = bound.handler
+        return bound
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A decorated function is pickled by name, since its name now means this tool."""
+        module = sys.modules.get(getattr(self.handler, "__module__", ""))
+        name = _name_of(self.handler)
+        return name if getattr(module, name, None) is self else super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return f"Tool({self._labels[0] or _name_of(self.handler)!r})"
@@ -87,7 +98,10 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Set a function's options as a tool. It can still be called as before."""
     if function is None:
         return functools.partial(tool, **options)
-    return Tool(handler=function, **options)
+    made = Tool(handler=function, **options)
+    made._is_decorator = True
+    functools.update_wrapper(made, function, updated=())
+    return made
 
 
 def toolbox(given: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
@@ -141,6 +155,15 @@ def _underlying(handler: Any) -> Any:
     return handler.func if isinstance(handler, functools.partial) else handler
 
 
+def _unwrapped(handler: Any) -> tuple[Any, set[str]]:
+    """The function under any decorators and partials, and the keywords that those have fixed."""
+    fixed: set[str] = set()
+    while isinstance(handler := inspect.unwrap(handler), functools.partial):
+        fixed |= handler.keywords.keys()
+        handler = handler.func
+    return handler, fixed
+
+
 def _name_of(handler: Any) -> str:
     function = _underlying(handler)
     return str(getattr(function, "__name__", type(function).__name__))
@@ -160,10 +183,9 @@ def _read_docstring(handler: Callable[..., Any]) -> tuple[str, dict[str, str | N
 
 def _arguments_type(name: str, handler: Callable[..., Any], notes: dict[str, str | None]) -> Any:
     """A TypedDict of the parameters: what the model leaves out keeps the function's default."""
-    function = inspect.unwrap(_underlying(handler))
-    scope = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
     # What a partial has fixed is not the model's to change.
-    fixed = handler.keywords if isinstance(handler, functools.partial) else {}
+    function, fixed = _unwrapped(handler)
+    scope = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
     fields = {
         parameter.name: _field_type(parameter, scope, notes.get(parameter.name))
         for parameter in inspect.signature(handler).parameters.values()

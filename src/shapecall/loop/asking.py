@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from shapecall.errors import ContextOverflowError
 from shapecall.loop import fallback
 from shapecall.loop.history import History
-from shapecall.loop.narrator import Narrator
 from shapecall.loop.plan import Plan, Task
 from shapecall.loop.target import Target
 from shapecall.loop.thinking import without_thinking
+from shapecall.patterns import pattern
 from shapecall.transport.exchange import describe, exchange
 from shapecall.transport.retry import RetryPolicy
 from shapecall.transport.steps import Steps
@@ -17,63 +18,65 @@ from shapecall.usage import Usage
 from shapecall.wires.base import Reply
 from shapecall.wires.failures import Failure
 
-# No tokenizer in use joins two of these into one token, bar the odd pair.
-_TOKEN_AT_MOST = re.compile(r"[\u3040-\ud7af]{1,4}|[^\W\d_]{1,16}|\d{1,3}")
+if TYPE_CHECKING:
+    from shapecall.loop.narrator import Narrator
+
+# Tokenizers split text at least this finely: words, digit groups, and marks that end a word.
+_TOKEN_AT_MOST = pattern(r"[\u3040-\ud7af]{1,4}|[^\W\d_]{1,16}|\d{1,3}|[^\w\s](?=\s)")
 _SMALLEST_CONTEXT = 512
-_SIXTEEN_DIGITS = re.compile(r"\d{16}(?=\s*[,}\]])(?<!\d{17})")
+_SIXTEEN_DIGITS = pattern(r"\d{16}(?=\s*[,}\]])(?<!\d{17})")
 
 
-def ask(
-    target: Target,
-    task: Task,
-    history: History,
-    policy: RetryPolicy,
-    narrator: Narrator | None,
-    planner: Callable[[Target, Task], Plan],
-) -> Steps[tuple[Plan, Reply]]:
-    plan, reply = yield from _ask_until_accepted(target, task, history, policy, narrator, planner)
-    if target.provider.drops_overflow:
-        _check_nothing_dropped(plan, history, reply.usage.input_tokens)
-    if plan.ask.format and not target.provider.shows_schema and _cuts_a_number(reply, history):
-        if narrator:
-            yield narrator.start_over("the server's grammar cut a long number short")
-        spent, task = reply.usage, task._replace(unconstrained=True)
-        plan, reply = yield from _ask_until_accepted(
-            target, task, history, policy, narrator, planner
-        )
-        reply.usage += spent
-    return plan, reply
+class Asker(NamedTuple):
+    target: Target
+    history: History
+    policy: RetryPolicy
+    narrator: "Narrator | None"
+    plan_for: Callable[[Target, Task], Plan]
 
+    def ask(self, task: Task) -> Steps[tuple[Plan, Reply]]:
+        plan, reply = yield from self._until_accepted(task)
+        provider = self.target.provider
+        if provider.drops_overflow:
+            _check_nothing_dropped(plan, self.history, reply.usage.input_tokens)
+        if plan.ask.format and not provider.shows_schema and _cuts_a_number(reply, self.history):
+            if self.narrator:
+                yield self.narrator.start_over("the server's grammar cut a long number short")
+            spent = reply.usage
+            plan, reply = yield from self._until_accepted(task._replace(unconstrained=True))
+            reply.usage += spent
+        return plan, reply
 
-def _ask_until_accepted(
-    target: Target,
-    task: Task,
-    history: History,
-    policy: RetryPolicy,
-    narrator: Narrator | None,
-    planner: Callable[[Target, Task], Plan],
-) -> Steps[tuple[Plan, Reply]]:
-    plan = planner(target, task)
-    while True:
-        endpoint = target.endpoint
-        if narrator:
-            narrator.begin(plan)
-        try:
-            body = history.request(target, plan)
-            reply = yield from exchange(endpoint, body, target.settings.timeout, policy, narrator)
-        except Failure as failure:
-            if failure.generation is not None and (plan.ask.tools or plan.ask.format):
-                return plan, Reply(failure.generation, [], Usage(), "malformed", failure.message)
-            reason, rejected = describe(failure, endpoint), plan
-            if fallback.adapt(target, task, plan, failure):
-                plan = planner(target, task)
-            changed = plan.opening != rejected.opening
-            if not (changed or (fallback.rejects_replay(failure) and history.stop_replaying())):
-                raise failure.as_error(reason) from None
+    def _until_accepted(self, task: Task) -> Steps[tuple[Plan, Reply]]:
+        target, history, policy, narrator, plan_for = self
+        plan, before, complaints = plan_for(target, task), target.provider, []
+        while True:
+            endpoint, body = target.endpoint, history.request(target, plan)
             if narrator:
-                yield narrator.start_over(reason)
-        else:
-            return plan, reply
+                narrator.begin(plan)
+            try:
+                timeout = target.settings.timeout
+                return plan, (yield from exchange(endpoint, body, timeout, policy, narrator))
+            except Failure as failure:
+                if failure.generation is not None and (plan.ask.tools or plan.ask.format):
+                    return plan, _rejected_output(failure.generation, failure.message)
+                reason, rejected = describe(failure, endpoint), plan
+                if fallback.adapt(target, task, plan, failure):
+                    plan = plan_for(target, task)
+                changed = plan.opening != rejected.opening
+                if not (changed or (fallback.rejects_replay(failure) and history.stop_replaying())):
+                    if reason in complaints:  # giving things up did not help, so they were fine
+                        target.provider = before
+                    raise failure.as_error(reason) from None
+                complaints.append(reason)
+                if narrator:
+                    yield narrator.start_over(reason)
+
+
+def _rejected_output(text: str, complaint: str) -> Reply:
+    """Groq validates the model's output itself, and answers 400 if it is invalid or cut off."""
+    is_cut = text.startswith("max completion tokens reached")
+    return Reply(text, [], Usage(), "truncated" if is_cut else "malformed", complaint)
 
 
 def _cuts_a_number(reply: Reply, history: History) -> bool:
@@ -87,7 +90,7 @@ def _cuts_a_number(reply: Reply, history: History) -> bool:
 
 def _check_nothing_dropped(plan: Plan, history: History, read: int) -> None:
     texts = [plan.ask.system, *(without_thinking(message.text) for message in history.messages)]
-    least = sum(len(_TOKEN_AT_MOST.findall(text)) for text in texts) * 9 // 10
+    least = sum(len(_TOKEN_AT_MOST.findall(text)) for text in texts) * 95 // 100
     if 0 < read < least and least > _SMALLEST_CONTEXT:
         raise ContextOverflowError(
             f"The server read {read} tokens of a prompt of {least} or more, and dropped the rest."

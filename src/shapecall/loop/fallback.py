@@ -1,36 +1,36 @@
 """Learns from a rejected request what the server cannot do. An unrelated error teaches nothing."""
 
 import logging
-import re
 from dataclasses import replace
 from typing import Any
 
 from shapecall.errors import one_line
 from shapecall.loop.plan import Plan, Task, subject_of
 from shapecall.loop.target import Target
+from shapecall.patterns import pattern
 from shapecall.wires.failures import Failure
 
-_FORMAT = re.compile(
+_FORMAT = pattern(
     r"response.?(format|schema|mime)|json.?(schema|mode)|json_object|output_(config(?!\.effort)|format)"
     r"|text\.format|structured.?output"
     r"|(?<![\w/-])grammar(?![\w-])|guided.(json|decoding)|schema is too complex"
     r"|no endpoints found that can handle the requested parameters"
 )
-_THIS_SCHEMA = re.compile(
+_THIS_SCHEMA = pattern(
     r"invalid (json )?schema|too complex|too large|too many|conversion failed|parse grammar"
     r"|features not supported|unsupported (keyword|json schema)|format\.schema"
 )
-_FORCED_CALL = re.compile(r"tool.?choice|forced (tool|function)")
+_FORCED_CALL = pattern(r"tool.?choice|forced (tool|function)")
 _TOOLS = r"(?<!parallel.)\b(tools|tool.(use|call\w*)|function.(call\w*|tools))\b(?!\[|\.\d)"
-_NO_TOOLS = re.compile(
+_NO_TOOLS = pattern(
     rf"(n[o']t support|that support|no support for)( native| the use of)? \W?{_TOOLS}"
     r"|(unsupported|unknown|unrecognized) (param\w*|field|name|request argument \w+)"
     r"\W+tools(?![\w.\[])"
     rf"|(?<! in ){_TOOLS}[^.]{{0,60}}(not (currently )?(supported|enabled|available)|unsupported)"
     r"|\btools\W{0,3} extra inputs|--enable-auto-tool-choice|--jinja"
 )
-_LACKING = re.compile(r"support|not (implemented|available)|unavailable|unknown|requires")
-_OPAQUE_PARTS = re.compile(
+_LACKING = pattern(r"support|not (implemented|available)|unavailable|unknown|requires")
+_OPAQUE_PARTS = pattern(
     r"bound to a different conversation|`?thinking`? blocks?|invalid `?signature"
     r"|encrypted.content|items are not persisted|provided without its required"
     r"|reasoning_(content|details)|extra_content|thought.signature"

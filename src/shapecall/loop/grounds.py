@@ -5,7 +5,6 @@ for one request and never kept.
 """
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import lru_cache
 
 from shapecall.loop import prompted
@@ -57,13 +56,13 @@ class Grounds:
             (schema,) = schema["properties"].values()
         source = self.source
         if not target.is_embedded:
-            ask = replace(plan.ask, format=replace(format, schema=with_enums(schema, source)))
-            return replace(plan, opening=opening_of(target, ask, plan.examples))
+            ask = plan.ask._replace(format=format._replace(schema=with_enums(schema, source)))
+            return plan._replace(opening=opening_of(target, ask, plan.examples))
         grammar = lark.grammar(schema, source, self.quotes_text)
-        opening = opening_of(target, replace(plan.ask, format=None), plan.examples, grammar=grammar)
+        opening = opening_of(target, plan.ask._replace(format=None), plan.examples, grammar=grammar)
         given = self._history.input
         cue = cues(schema, source.part(given.text)) if given and not plan.choice else ""
-        return replace(plan, opening=opening, cue=cue)
+        return plan._replace(opening=opening, cue=cue)
 
 
 def _is_own(target: Target) -> bool:

@@ -24,7 +24,8 @@ class History:
         self.messages = _whole(earlier) if earlier else []
         self.input: Message | None = None
         self._on_message = on_message
-        self._replays_from = 0
+        self._sent = self.messages.copy()
+        """The messages as the server gets them, which may be less."""
         self._encoded: list[bytes] = []
         self._encoded_count = 0
         self._style: object = None
@@ -44,30 +45,35 @@ class History:
 
     def add(self, message: Message) -> Steps[None]:
         self.messages.append(message)
+        self._sent.append(message)
         if on_message := self._on_message:
             yield lambda io: io.call(lambda: on_message(message))
 
     def stop_replaying(self) -> bool:
         """Leave the opaque parts of the turns so far out of requests; False if there are none."""
-        if not any(message.native for message in self.messages[self._replays_from :]):
+        if not any(message.native for message in self._sent):
             return False
-        self._replays_from = len(self.messages)
+        self._sent = [replace(one, native=None) if one.native else one for one in self._sent]
+        self._style = None
         return True
 
+    def stop_sending(self, count: int) -> None:
+        """Leave the last messages out of requests."""
+        del self._sent[-count:]
+        self._style = None
+
     def request(self, target: Target, plan: Plan) -> bytes:
-        style = (plan.choice, self._replays_from, plan.cue)
+        style = (plan.choice, plan.cue)
         if style != self._style:
             self._style, self._encoded, self._encoded_count = style, [], 0
-        if fresh := self.messages[self._encoded_count :]:
-            for index in range(self._replays_from - self._encoded_count):
-                fresh[index] = replace(fresh[index], native=None)
+        if fresh := self._sent[self._encoded_count :]:
             if plan.cue:
                 fresh = [_cued(one, plan.cue) if one is self.input else one for one in fresh]
             if plan.choice:
                 fresh = prompted.as_text(fresh, plan.choice.wrapper)
             items = target.endpoint.wire.items(fresh, target.provider)
             self._encoded.append(jsontext.dump(items)[1:-1])
-            self._encoded_count = len(self.messages)
+            self._encoded_count = len(self._sent)
         return b"%b%b]}" % (plan.opening, b",".join(self._encoded))
 
 
@@ -92,6 +98,8 @@ def _content(input: Input) -> str | tuple[Part, ...]:
 
 def _whole(earlier: Iterable[Stored]) -> list[Message]:
     """A given history, checked, in which no call but the last turn's lacks its result."""
+    if not isinstance(earlier, Iterable):
+        raise UsageError(f"history is a list of messages, not {type(earlier).__name__}.")
     messages: list[Message] = []
     waiting: set[str] = set()
     for entry in earlier:

@@ -6,7 +6,7 @@ the time of the `Result` the items are exactly the answer's elements, however it
 
 from typing import TYPE_CHECKING
 
-from pydantic_core import from_json
+from pydantic_core import SchemaError, from_json
 
 from shapecall.events import Item, Partial, Progress, Retry, TextDelta
 from shapecall.loop.plan import Plan
@@ -80,9 +80,8 @@ class Narrator:
         reader = PartialReader(())
         reader.feed(decoded.json)
         elements = reader.take_elements()
-        if [from_json(item) for item in self._items] != [*map(from_json, elements)][
-            : len(self._items)
-        ]:
+        given = [from_json(item) for item in self._items]
+        if given != [from_json(element) for element in elements[: len(given)]]:
             events.append(Retry("the answer turned out to be another part of the reply"))
             self._items.clear()
         self._items_stopped = False
@@ -104,7 +103,7 @@ class Narrator:
                         _, absent = self._shape.locate([read_clean(decoded.json)[0]], self._source)
                         if absent:
                             raise Invalid(absent)
-                except Invalid:  # the whole answer is judged at its end
+                except (Invalid, SchemaError):  # as from OnErrorOmit; the whole is judged later
                     self._items_stopped = True
                 else:
                     events.append(Item(len(self._items), decoded.value))

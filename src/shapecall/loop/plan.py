@@ -1,13 +1,11 @@
 """Decides how a task is put to a server. A plan is made once and serves every like request."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from shapecall import jsontext
 from shapecall.loop import prompted, wording
-from shapecall.loop.demonstration import NOTICE, demonstrate
 from shapecall.loop.target import Target
 from shapecall.messages import Message
 from shapecall.output.form import Dialect, Form
@@ -19,7 +17,6 @@ from shapecall.wires.base import Ask, Json, Offer
 from shapecall.wires.providers import Mode, Provider
 
 _KEPT_PLANS = 256
-_FROM_THE_TEXT = "Take names, numbers and dates from the text. Give null for one that it lacks."
 
 
 class Task(NamedTuple):
@@ -30,10 +27,11 @@ class Task(NamedTuple):
     stream: bool
     unconstrained: bool = False
     """Ask by prompt, whatever the mode."""
+    sketched: bool = False
+    """Show a form to fill in, and not the schema."""
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(NamedTuple):
     ask: Ask
     opening: bytes
     """The request's bytes, up to where the conversation goes."""
@@ -66,8 +64,7 @@ def subject_of(task: Task, provider: Provider) -> object:
     return task.shape if provider.calls_tools or not task.tools else (task.shape, task.tools)
 
 
-@dataclass
-class _Planner:
+class _Planner(NamedTuple):
     target: Target
     provider: Provider
     task: Task
@@ -86,9 +83,10 @@ class _Planner:
         holds = bool(tools) and self.mode != "prompt" and not self.provider.format_with_tools
         form, format = self._format(shape, "prompt" if holds else self.mode)
         prompt = ""
-        is_enforced = isinstance(format, Offer) and self.provider.dialect == "grammar"
-        if not (isinstance(format, Offer) and self.provider.shows_schema):
-            prompt = wording.answer_in_text(form.schema, bool(tools), is_enforced)
+        if self.task.sketched:
+            prompt = wording.answer_by_sketch(form.schema)
+        elif not (isinstance(format, Offer) and self.provider.shows_schema):
+            prompt = wording.answer_in_text(form.schema, bool(tools))
         return self._finish(prompt, tools, format, form=form, holds_format=holds)
 
     def _with_answer_tool(self, shape: Shape, tools: list[Offer]) -> Plan:
@@ -107,14 +105,16 @@ class _Planner:
         is_small = self.provider.dialect == "grammar"  # the servers that run small models
         if is_small and isinstance(format, Offer) and form.wrapper and "$defs" not in form.schema:
             # These take any root, and a wrapper is one more thing for the model to get wrong.
-            form = replace(form, schema=form.schema["properties"][form.wrapper], wrapper=None)
+            form = form._replace(schema=form.schema["properties"][form.wrapper], wrapper=None)
             format = Offer(format.name, form.schema)
         prompt = prompted.instructions(specs, shape, form.wrapper)
         answer = Form({}, null_is_absent=form.null_is_absent)
         examples = []
         if is_small:
+            from shapecall.loop.demonstration import NOTICE, demonstrate
+
             examples = prompted.as_text(demonstrate(specs, shape, form.wrapper), form.wrapper)
-        prompt += f"\n{NOTICE}" if examples else ""
+            prompt += f"\n{NOTICE}" if examples else ""
         return self._finish(prompt, [], format, examples, form=answer, choice=form)
 
     def _format(
@@ -139,7 +139,7 @@ class _Planner:
     ) -> Plan:
         settings, shape = self.target.settings, self.task.shape
         if shape and shape.is_grounded and not self.target.is_embedded:
-            prompt = f"{prompt}\n{_FROM_THE_TEXT}".lstrip()
+            prompt = f"{prompt}\n{wording.FROM_THE_TEXT}".lstrip()
         ask = Ask(
             model=self.target.model,
             system="\n\n".join(filter(None, (self.task.instructions, prompt))),

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypedDict
 
+from shapecall import jsontext
 from shapecall.errors import (
     Attempt,
     InvalidOutputError,
@@ -16,22 +17,24 @@ from shapecall.errors import (
 )
 from shapecall.events import Result, Retry
 from shapecall.loop import wording
-from shapecall.loop.asking import ask
+from shapecall.loop.asking import Asker
 from shapecall.loop.calls import Caller
 from shapecall.loop.history import History, Input, Stored
-from shapecall.loop.narrator import Narrator
 from shapecall.loop.plan import Plan, Task, plan_for
 from shapecall.loop.target import Target, require_count
 from shapecall.loop.thinking import without_thinking
-from shapecall.loop.written_calls import ARGUMENT_KEYS, lift_calls, read_choice
+from shapecall.loop.written_calls import describes_calls, lift_calls, read_choice
 from shapecall.messages import Message, Native, ToolCall
 from shapecall.output.problems import Invalid
 from shapecall.output.shape import DateOrder, Decoded, require_date_order, shape_of
+from shapecall.patterns import pattern
 from shapecall.tools import toolbox
 from shapecall.transport.retry import RetryPolicy
 from shapecall.transport.steps import Steps
 from shapecall.usage import Usage
 from shapecall.wires.base import Reply, origin_of
+
+_SCHEMA_WORDS = pattern(r'"type"\s*:\s*"(object|string|number|integer)"')
 
 
 class Options(TypedDict, total=False):
@@ -78,7 +81,7 @@ class Run:
             require_count("max_total_tokens", max_total_tokens)
         if not isinstance(instructions, str | None):
             raise UsageError(f"instructions must be text, not {type(instructions).__name__}.")
-        self._target, self._policy, self._check = target, policy, check
+        self._target, self._check = target, check
         self._max_attempts, self._max_tokens = max_attempts, max_total_tokens
         self._max_turns = max_turns or max(8, max_attempts)
         self._shape = shape = None if output is str else shape_of(output)
@@ -94,7 +97,13 @@ class Run:
             self._grounds = Grounds(self._history, date_order)
             self._grounds.require_text(self._tools.values())
         self._caller = Caller(self._tools, approve, self._history, self._grounds, stream)
-        self._narrator = Narrator(shape, self._grounds) if stream else None
+        self._narrator = None
+        if stream:
+            from shapecall.loop.narrator import Narrator
+
+            self._narrator = Narrator(shape, self._grounds)
+        planner = self._grounds.plan_for if self._grounds else plan_for
+        self._asker = Asker(target, self._history, policy, self._narrator, planner)
         self._attempts: list[Attempt] = []
         self._usage: Usage | None = None
 
@@ -104,11 +113,9 @@ class Run:
                 yield from self._history.add(message)
             if self._target.is_embedded:
                 yield lambda io: io.work(self._target.start_embedded)
-            task, planner = self._task, self._grounds.plan_for if self._grounds else plan_for
+            task = self._task
             for _ in range(self._max_turns):
-                plan, reply = yield from ask(
-                    self._target, task, self._history, self._policy, self._narrator, planner
-                )
+                plan, reply = yield from self._asker.ask(task)
                 self._usage = self._usage + reply.usage if self._usage else reply.usage
                 outcome = yield from self._take_turn(task, plan, reply)
                 if isinstance(outcome, Result):
@@ -155,12 +162,22 @@ class Run:
         except Invalid as invalid:
             is_attempt = invalid.attempted or not plan.holds_format
             yield from self._correct(reply, text, calls, invalid.problems, is_attempt)
-            # Once the model tries to answer, the tools make way for the format.
-            return task._replace(tools=()) if plan.holds_format and reply.stop == "done" else task
+            return self._after_invalid(task, plan, reply)
         if self._check and (problem := (yield from _objection(self._check, decoded.value))):
             yield from self._correct(reply, text, calls, (problem,), True)
             return self._task
         return (yield from self._accept(decoded, calls))
+
+    def _after_invalid(self, task: Task, plan: Plan, reply: Reply) -> Task:
+        if plan.holds_format and reply.stop == "done":
+            return task._replace(tools=())  # they make way for the format
+        if [bool(_SCHEMA_WORDS.search(one.reply)) for one in self._attempts] == [True, True]:
+            # A small model copies a schema, and then its own copy, so both are taken away.
+            exchanges = self._history.messages[-4:]
+            if [(one.is_note, one.calls) for one in exchanges] == [(False, ()), (True, ())] * 2:
+                self._history.stop_sending(len(exchanges))
+                return task._replace(sketched=True)
+        return task
 
     def _read_text(self, plan: Plan, reply: Reply) -> str:
         """The text that may be the answer, once any calls written in it are moved out."""
@@ -168,8 +185,7 @@ class Run:
             return reply.text
         if plan.choice:
             return read_choice(reply, self._tools, plan.choice.wrapper, self._shape is not None)
-        fields = self._shape.schema.get("properties", ()) if self._shape else ()
-        lift_calls(reply, self._tools, not any(key in fields for key in ARGUMENT_KEYS))
+        lift_calls(reply, self._tools, may_be_bare=not describes_calls(self._shape))
         return reply.text
 
     def _decode(self, plan: Plan, reply: Reply, text: str) -> Decoded:
@@ -179,10 +195,9 @@ class Run:
         if self._shape:
             grounds = self._grounds.source if self._grounds else None
             return self._shape.decode(text, plan.form, grounds=grounds)
-        answer = without_thinking(text)
-        if text.strip() and not answer:
-            raise Invalid(("the reply holds reasoning but no answer",), attempted=True)
-        return Decoded(answer, (), "", {})
+        if not (answer := without_thinking(text)) or answer.isspace():
+            raise Invalid("the reply holds no answer")
+        return Decoded(answer, (), jsontext.dump(answer).decode(), {})
 
     def _correct(
         self,
@@ -212,12 +227,15 @@ class Run:
             yield from self._caller.answer(call, "Accepted.", False)
         if self._narrator:
             yield self._narrator.accepted(decoded)
-        repairs = [*self._caller.repairs, *decoded.repairs]
-        usage = self._usage or Usage()
-        source = self._grounds.source.text if self._grounds else ""
-        messages = self._history.messages
         return Result(
-            decoded.value, messages, usage, repairs, self._attempts, decoded.spans, source
+            output=decoded.value,
+            messages=self._history.messages,
+            usage=self._usage or Usage(),
+            repairs=[*self._caller.repairs, *decoded.repairs],
+            attempts=self._attempts,
+            json=decoded.json,
+            spans=decoded.spans,
+            source=self._grounds.source.text if self._grounds else "",
         )
 
 
@@ -226,7 +244,7 @@ def _objection(check: Callable[[Any], object], value: Any) -> Steps[str | None]:
         verdict = yield lambda io: io.call(partial(check, value))
     except UsageError:
         raise
-    except ValueError as error:
+    except (ValueError, AssertionError) as error:
         return str(error) or "it failed a check"
     # Not `is False`: numpy has a False of its own, and an empty match list means no.
     return None if verdict is None or verdict else "it failed a check"

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from shapecall import jsontext
@@ -15,21 +15,21 @@ ToolCalling = Literal["auto", "native", "prompt"]
 logger = logging.getLogger("shapecall")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, repr=False)
 class Settings:
     """Exactly what the user passed, and so all that is pickled."""
 
     name: str
-    base_url: str | None = field(repr=False)
-    api_key: str | None = field(repr=False)
+    base_url: str | None
+    api_key: str | None
     transport_retries: int
     timeout: float
     max_tokens: int | None
     temperature: float | None
     mode: Mode | Literal["auto"]
     tool_calling: ToolCalling
-    headers: Mapping[str, str] = field(repr=False)
-    extra_body: Mapping[str, Any] = field(repr=False)
+    headers: Mapping[str, str]
+    extra_body: Mapping[str, Any]
 
     def __post_init__(self) -> None:
         require_count("transport_retries", self.transport_retries, least=0)

@@ -15,17 +15,18 @@ from shapecall.output.problems import Invalid
 from shapecall.output.reader import read_json, write_json
 from shapecall.output.refs import walk
 from shapecall.output.shape import Shape
+from shapecall.patterns import pattern
 from shapecall.wires.base import RawCall, Reply
 
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
 _OPENING = r"<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\]"
-_MARKUP = re.compile(rf"(?<!`)(?:{_OPENING}|<function=|<invoke name=|<[|｜]tool[_▁]call)")
-_BARE_START = re.compile(r"\s*(?:```\w*\s*)?[{\[]")
-_NAMED = re.compile(
+_MARKUP = pattern(rf"(?<!`)(?:{_OPENING}|<function=|<invoke name=|<[|｜]tool[_▁]call)")
+_BARE_START = pattern(r"\s*(?:```\w*\s*)?[{\[]")
+_NAMED = pattern(
     rf"""["'](?:name|tool)["']\s*:\s*["']([\w-]+)["']\s*,\s*["'](?:{"|".join(ARGUMENT_KEYS)})["']"""
 )
-_CODE_STYLE = re.compile(r"\s*\[?([\w-]+)\(.*\)\]?\s*", re.DOTALL)
+_CODE_STYLE = pattern(r"\s*\[?([\w-]+)\(.*\)\]?\s*", re.DOTALL)
 _UNREADABLE = "a tool call was written as text and could not be read; make the call again"
 
 

@@ -12,39 +12,44 @@ from itertools import pairwise
 from typing import Any
 
 from shapecall.output import prose
-from shapecall.output.envelope import holds_a_part, is_echo, peel, reports_failure, shares_a_key
+from shapecall.output.envelope import (
+    MAX_LAYERS,
+    holds_a_part,
+    is_echo,
+    peel,
+    reports_failure,
+    resembles,
+)
 from shapecall.output.guide import Place, folded
 from shapecall.output.problems import Invalid, shown
 from shapecall.output.quoted import Unreadable
 from shapecall.output.reader import read_whole, unfenced
 from shapecall.output.scan import Piece, scan
 from shapecall.output.values import same
-
-MAX_LAYERS = 4
-ECHO = "the reply is the schema itself; give the values that it describes"
+from shapecall.patterns import pattern
 
 _TAG_NAME = r"(?:final_?)?(?:answer|output|result|response|json|value|solution)"
-_OPENING_TAG = re.compile(rf"\s*+(?:<{_TAG_NAME}>|<\|(?:message|start_response)\|>)?", re.I)
-_CLOSING_TAG = re.compile(
+_OPENING_TAG = pattern(rf"\s*+(?:<{_TAG_NAME}>|<\|(?:message|start_response)\|>)?", re.I)
+_CLOSING_TAG = pattern(
     rf"(?:</(?:{_TAG_NAME}|s)>|<\|(?:im_end|eot_id|endoftext|return|end|end_response)\|>)\Z", re.I
 )
-_ESCAPED_JSON = re.compile(r'[\[{](?:[\[{ ]|\\n)*+\\"')
-_FENCED = re.compile(r"^```\w*+\r?\n([^\n`]{1,1000}+)\n```", re.M)
-_FOLLOWS_KEY = re.compile(r"""(?:\A|[,{\n])\s*+["'][^"'\n]++["']\s*+:\s*+\Z""")
-_PRECEDES_MORE = re.compile(
+_ESCAPED_JSON = pattern(r'[\[{](?:[\[{ ]|\\n)*+\\"')
+_FENCED = pattern(r"^```\w*+\r?\n([^\n`]{1,1000}+)\n```", re.M)
+_FOLLOWS_KEY = pattern(r"""(?:\A|[,{\n])\s*+["'][^"'\n]++["']\s*+:\s*+\Z""")
+_PRECEDES_MORE = pattern(
     r"""[\s,}\]]*+["'][^"'\n]{1,100}+["']\s*+:|[}\]]*+\s*+,\s*+(?:["'\d-]|\w++\s*+:\s*+["'\d\[{])"""
 )
 # What is left over when an unescaped quote and a bracket inside a string end a value early.
-_STRAY_ENDING = re.compile(r"""["'](?:\s*+[}\]]|,\s*+["'][^"'\n]{1,100}+["']:)""")
+_STRAY_ENDING = pattern(r"""["'](?:\s*+[}\]]|,\s*+["'][^"'\n]{1,100}+["']:)""")
 _BLANK_VALUE = (
     r"""["']?(?:\.\.\.|…|<[^<>]{1,60}+>)["']?"""
     r"|(?:str|string|int|integer|number|float|bool|boolean)\b"
 )
-_TEMPLATE = re.compile(
+_TEMPLATE = pattern(
     rf"""[\[{{\s]*+(?:(?:["']?[\w ]++["']?\s*+:\s*+\[?)?(?:{_BLANK_VALUE})[\s,}}\]]*+)++"""
 )
-_LABEL = re.compile(r"\b(\w++)\s*+[:=][\s-]*+\Z")
-_WORD = re.compile(r"[\w$-]++")
+_LABEL = pattern(r"\b(\w++)\s*+[:=][\s-]*+\Z")
+_WORD = pattern(r"[\w$-]++")
 
 
 @dataclass(slots=True)
@@ -237,20 +242,6 @@ class Mismatch(Invalid):
     def __init__(self, value: Any) -> None:
         super().__init__(f"the JSON does not have the shape that was asked for: {shown(value)}")
         self.value = value
-
-
-def resembles(value: Any, place: Place) -> bool:
-    if type(value) is dict:
-        options = place.taking[dict]
-        takes_any_key = any(option.is_map or not option.fields for option in options)
-        return bool(options) and (takes_any_key or not value or shares_a_key(value, place))
-    if type(value) is list:
-        return any(
-            not value or option.prefix or any(resembles(item, option.items) for item in value[:20])
-            for option in place.taking[list]
-        )
-    is_scalar_place = any(option.types - {dict, list, type(None)} for option in place.options)
-    return bool(place.taking[type(value)]) or (type(value) is not int and is_scalar_place)
 
 
 def _is_numbers(value: Any) -> bool:

@@ -9,8 +9,13 @@ from typing import Any
 from shapecall.output.guide import Place, folded
 from shapecall.output.problems import Invalid, shown
 from shapecall.output.reader import read_json
+from shapecall.patterns import pattern
 
-_NOT_AN_ANSWER = re.compile(
+MAX_LAYERS = 4
+ECHO = "the reply is the schema itself; give the values that it describes"
+
+
+_NOT_AN_ANSWER = pattern(
     r"(?:\A|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
     r"(?:err|errors?|exceptions?|fail\w*|faults?|refus\w+|warnings?|invalid|rejected|missing|not"
     r"|examples?|samples?|template|schema|expected|draft|previous|old|wrong|excluded"
@@ -126,3 +131,17 @@ def _is_wrapper(key: str, inner: Any, place: Place) -> bool:
     return isinstance(inner, str) and (
         folded(inner) in place.folded_words or peel(inner, place) is not None
     )
+
+
+def resembles(value: Any, place: Place) -> bool:
+    if type(value) is dict:
+        options = place.taking[dict]
+        takes_any_key = any(option.is_map or not option.fields for option in options)
+        return bool(options) and (takes_any_key or not value or shares_a_key(value, place))
+    if type(value) is list:
+        return any(
+            not value or option.prefix or any(resembles(item, option.items) for item in value[:20])
+            for option in place.taking[list]
+        )
+    is_scalar_place = any(option.types - {dict, list, type(None)} for option in place.options)
+    return bool(place.taking[type(value)]) or (type(value) is not int and is_scalar_place)

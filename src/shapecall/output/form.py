@@ -1,13 +1,11 @@
 """How a shape is put to a provider."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Dialect = Literal["openai", "anthropic", "grammar", "loose"]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Form:
+class Form(NamedTuple):
     """The schema that is sent, and what it takes to map an answer back to the shape."""
 
     schema: dict[str, Any]

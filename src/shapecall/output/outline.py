@@ -137,6 +137,9 @@ class Outline:
             schema = self._marked(self._of(field["schema"], config), field)
             if self.grounded_count > grounded_before and any(path[1:] for path in paths):
                 raise UsageError(f"{name} is grounded, and so cannot have an AliasPath")
+            if all(path[1:] for path in paths):
+                # pydantic's schema asks for the field by a name that it would then ignore.
+                raise UsageError(f"{name} has only an AliasPath; set validate_by_name=True too")
             for path in paths:
                 properties[path[0]] = schema if len(path) == 1 else {}
             if len(paths) > 1:

@@ -4,21 +4,22 @@ Containers are only ever appended to, so a snapshot is a few lengths, and a valu
 never changes. This reader only previews: the decoder has the last word on the whole reply.
 """
 
-import re
 from collections.abc import Callable
 from json.decoder import scanstring  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
+from shapecall.patterns import pattern
+
 MAX_DEPTH = 200
 MAX_NUMBER_LENGTH = 4000
 
-_ROOT = re.compile(r"[{\[]")
-_TOKEN = re.compile(r'[\s,:]*+(?:"([^"\\]*+)"|([{\[])|([}\]])|(")|([^\s,:"{}\[\]]++)|\Z)')
+_ROOT = pattern(r"[{\[]")
+_TOKEN = pattern(r'[\s,:]*+(?:"([^"\\]*+)"|([{\[])|([}\]])|(")|([^\s,:"{}\[\]]++)|\Z)')
 # Stops before an escape that is incomplete, and before half of a surrogate pair.
-_STRING_BODY = re.compile(
+_STRING_BODY = pattern(
     r'(?:[^"\\]++|\\u[dD][89abAB]\w\w(?:\\u\w{4}|(?=[^\\]|\\[^u]))|\\u(?![dD][89abAB])\w{4}|\\[^u])*+'
 )
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)((?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)")
+_NUMBER = pattern(r"-?(?:0|[1-9][0-9]*)((?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _NOTHING: Any = object()
 

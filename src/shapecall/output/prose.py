@@ -7,7 +7,9 @@ in linear time.
 
 import re
 
-_EXAMPLE = re.compile(
+from shapecall.patterns import pattern
+
+_EXAMPLE = pattern(
     r"\b(?:for (?:example|instance)|hypothetical|placeholder|dummy|made[- ]up|fictional"
     r"|(?<!the )(?<!your )(?:examples?|template)(?!\.?\w)|illustrat\w+"
     r"|(?:a|some) sample|sample (?:output|json|answer|response)"
@@ -18,23 +20,23 @@ _EXAMPLE = re.compile(
     r"|\A\W*+(?:error|exception|warning|HTTP)\b",
     re.I,
 )
-_CONDITIONAL = re.compile(
+_CONDITIONAL = pattern(
     r"\b(?:would|if|format|form|like|schema|structure|shape|expected|usually|typical\w*|guess"
     r"|default|input|you (?:sent|gave|provided))\b",
     re.I,
 )
-_DECLINES = re.compile(
+_DECLINES = pattern(
     r"\b(?:can ?not|can['’]t|could(?: not|n['’]t)|unable|not able|won['’]t|will not|decline|refuse"
     r"|impossible|not possible|(?:do not|don['’]t) (?:know|have|see)|not enough|insufficient"
     r"|please (?:provide|send|share|paste|supply)|no (?:such|way|data|information))\b",
     re.I,
 )
-_REFUSES = re.compile(
+_REFUSES = pattern(
     r"\b(?:can ?not|can['’]t|unable to|not able to|won['’]t|will not) "
     r"(?:help|assist|comply|answer|fulfil+|(?:do|provide|complete|process) (?:that|this|your))\b",
     re.I,
 )
-_RETRACTS = re.compile(
+_RETRACTS = pattern(
     r"(?:^|[.!?—] ?)[\W_]{0,8}+(?:but |oh,? )?(?:wait|actually|oops|hmm+|correction|no[,.]"
     r"|sorry,|hold on|on second thought|ignore|disregard|or(?! let)|alternatively)(?!\w)"
     r"|\bscratch that|\bI meant|\bI made (?:a|an) (?:mistake|error)|\bmy mistake"
@@ -45,14 +47,14 @@ _RETRACTS = re.compile(
     r"|\A\W*+(?:is|was|would be) (?:wrong|incorrect|misleading|(?:just |only )?an example)",
     re.I | re.M,
 )
-_UNFINISHED = re.compile(r"(?::|\A[\s,]*+(?:\.\.\.|…)|\A\s*+,|(?:```|~~~)json\w?)\Z", re.I)
-_SENTENCE_END = re.compile(r"(?<!e\.g)[.!?]\s+(?=\w)|\n\s*\n(?=\w)")
-_INTRODUCES = re.compile(
+_UNFINISHED = pattern(r"(?::|\A[\s,]*+(?:\.\.\.|…)|\A\s*+,|(?:```|~~~)json\w?)\Z", re.I)
+_SENTENCE_END = pattern(r"(?<!e\.g)[.!?]\s+(?=\w)|\n\s*\n(?=\w)")
+_INTRODUCES = pattern(
     r"(?:[:：=→]|\b(?:is|are|was|were|be|get|got|gives|returns?"
     r"|or|maybe|perhaps|possibly|probably|rather|just|only))[\s*`]*+\Z",
     re.I,
 )
-_CITES = re.compile(
+_CITES = pattern(
     r"(?:\b(?:sources?|references?|refs?|citations?|see|per|cf|according to)[\s:.]*+|[\w)])\Z", re.I
 )
 _WINDOW = 300

@@ -7,19 +7,21 @@ not know is kept only where the string shows no sign of escaping anything else.
 import re
 
 from shapecall.errors import one_line
+from shapecall.patterns import pattern
 
 CLOSERS = {'"': '"', "'": "'", "“": "”“", "”": "”", "„": "“”", "‘": "’‘"}
 
 _RUNS = {
-    opener: re.compile(rf"(?:[^{closers}\\]++|\\.)*+", re.S) for opener, closers in CLOSERS.items()
+    opener: pattern(rf"(?:[^{closers}\\]++|\\.)*+", re.S) for opener, closers in CLOSERS.items()
 }
-_SIMPLE = re.compile(r'"([^"\\\x00-\x1f]*+)"(?![\w$.@*<(-])')
-_BEGINS_QUOTATION = re.compile(r"[\w$.@*<(-]")
+_SIMPLE = pattern(r'"(?!"")([^"\\\x00-\x1f]*+)"(?![\w$.@*<(-])')
+_TRIPLE = pattern(r"""(["'])\1\1((?:(?!\1\1\1)[^\\]|\\[\\nt"'])*+)\1\1\1(?!\1)""")
+_BEGINS_QUOTATION = pattern(r"[\w$.@*<(-]")
 # What follows a string that has ended: structure, as opposed to more words.
-_STRUCTURE = re.compile(r"""\s*+(?:[:}\]]|\Z|,\s*+(?:["'“‘{\[}\]\d]|\Z|[\w$]++\s*+:))""")
-_CONTROL = re.compile(r"[\x00-\x1f]")
-_SWALLOWED_KEY = re.compile(r'"\s*+:')
-_ESCAPE = re.compile(
+_STRUCTURE = pattern(r"""\s*+(?:[:}\]]|\Z|,\s*+(?:["'“‘{\[}\]\d]|\Z|[\w$]++\s*+:))""")
+_CONTROL = pattern(r"[\x00-\x1f]")
+_SWALLOWED_KEY = pattern(r'"\s*+:')
+_ESCAPE = pattern(
     r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.S
 )
 _ESCAPED = dict(zip("\"'\\/bfnrt", "\"'\\/\b\f\n\r\t", strict=True))
@@ -42,6 +44,9 @@ def read_string(text: str, start: int, repairs: dict[str, None]) -> tuple[str, i
     """Read the string that opens at `start`, giving it and its end."""
     if simple := _SIMPLE.match(text, start):
         return simple[1], simple.end()
+    if triple := _TRIPLE.match(text, start):
+        repairs["read Python literals"] = None
+        return _unescaped(triple[2], True, triple.end(), repairs), triple.end()
     opener = text[start]
     end = _closing_quote(text, start, repairs)
     body = text[start + 1 : end]

@@ -21,15 +21,16 @@ from shapecall.output.values import (
     same,
     write_json,
 )
+from shapecall.patterns import pattern
 
 __all__ = ["Reader", "check_size", "read_json", "unfenced", "write_json"]
 
 BLANK = r"[\s\ufeff\u200b-\u200d\u2060]"
-_SPACE = re.compile(r"[ \t\r\n]*+")
+_SPACE = pattern(r"[ \t\r\n]*+")
 # "#fff" and "#7" could be values, so a hash needs a space or a phrase after it to be a comment.
 _COMMENT = r"(?://|#(?=\s|[^\W\d]++ \w))[^\r\n]*+|/\*.*?(?:\*/|\Z)"
-_FILLER = re.compile(rf"{BLANK}++|(?P<comment>{_COMMENT})", re.S)
-_OMISSION = re.compile(
+_FILLER = pattern(rf"{BLANK}++|\\[nrt]|(?P<comment>{_COMMENT})", re.S)
+_OMISSION = pattern(
     r"\.\.\.|…|\b(?:etc|and so on|omitted|truncated|brevity|continue[sd]|rest of|the rest|skipped"
     r"|remaining|others|(?:\d++|and|add|many|several) more|go(?:es)? here|and so forth|snip"
     r"|(?:more|other|additional|further) (?:field|item|entr|element|key|row|line|propert)\w*+)\b"
@@ -38,12 +39,12 @@ _OMISSION = re.compile(
     re.I,
 )
 _FULL_WIDTH = {"：": ":", "，": ","}
-_BARE_KEY = re.compile(r"(?:[^\W\d]|\$)[\w$-]*+|[0-9]++(?=\s*+:)")
-_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]?[0-9]++)?")
-_WORD = re.compile(r"\w++")
+_BARE_KEY = pattern(r"(?:[^\W\d]|\$)[\w$-]*+|[0-9]++(?=\s*+:)")
+_NUMBER = pattern(r"[-+]?(?:(?:0|[1-9][0-9]*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]?[0-9]++)?")
+_WORD = pattern(r"\w++")
 _LITERALS = {"true": True, "false": False, "null": None, "none": None}
-_MORE_MEMBERS = re.compile(r"""\s*+,\s*+["'][^"'\n]{1,100}+["']\s*+:""")
-_OPENING_FENCE = re.compile(
+_MORE_MEMBERS = pattern(r"""\s*+,\s*+["'][^"'\n]{1,100}+["']\s*+:""")
+_OPENING_FENCE = pattern(
     rf"{BLANK}*+(?:(?:`{{3,}}+|~{{3,}}+)(?:[a-zA-Z]\w*+(?=\s++[^`~\s]|[\[{{]))?)?"
 )
 
@@ -80,7 +81,7 @@ class Reader:
         if char in " \n\t\r":
             self.position = _SPACE.match(text, self.position).end()  # type: ignore[union-attr]
             char = text[self.position : self.position + 1]
-        while (char in "/#" or not "!" <= char <= "~") and (
+        while (char in "/#\\" or not "!" <= char <= "~") and (
             filler := _FILLER.match(text, self.position)
         ):
             self.position = filler.end()

@@ -17,16 +17,17 @@ from shapecall.output.guide import TIMES, Place, folded
 from shapecall.output.problems import MAX_NOTES, Invalid, note, problem, shown
 from shapecall.output.reader import read_json
 from shapecall.output.values import same
+from shapecall.patterns import pattern
 
 # A path is (parent, step, depth), so that going down costs one tuple.
 Trail = tuple[Any, str | int, int]
 ROOT: Trail = (None, "", 0)
 
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?")
+_NUMBER = pattern(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?")
 # Text that pydantic is willing to read as a number or a timestamp.
-_NUMERIC = re.compile(r"\s*+[-+]?(?:[\d_.]++(?:e[-+]?\d++)?|nan|inf(?:inity)?)\s*+", re.I)
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.000")
+_NUMERIC = pattern(r"\s*+[-+]?(?:[\d_.]++(?:e[-+]?\d++)?|nan|inf(?:inity)?)\s*+", re.I)
+_DAY = pattern(r"\d{4}-\d\d-\d\d")
+_MAYBE_THOUSANDS = pattern(r"-?[1-9][0-9]{0,2}\.000")
 _EXPECTED = {
     bool: "true or false",
     Decimal: "a number",

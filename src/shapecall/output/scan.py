@@ -11,6 +11,7 @@ from typing import Any
 from shapecall.output.problems import Invalid
 from shapecall.output.quoted import Unreadable
 from shapecall.output.reader import BLANK, Reader
+from shapecall.patterns import pattern
 
 MAX_PIECES = 50_000
 
@@ -26,17 +27,17 @@ _CLOSES = (
     rf"<\|?/{_THOUGHT}\s?\|?>|\[/think(?:ing)?\]|◁/think▷"
     r"|<\|(?:end_of_thought|end_thinking)\|>|<channel\|>|<\|channel\|>(?:final|commentary)"
 )
-_LANDMARK = re.compile(
+_LANDMARK = pattern(
     rf"(?=[<\[{{◁`~])(?:(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})"
     r"|(?:`{3,}+|~{3,}+)(?P<fence>[a-z]*+)|[{\[])",
     re.I,
 )
-_TAG = re.compile(rf"(?P<opens>{_OPENS})|{_CLOSES}", re.I)
+_TAG = pattern(rf"(?P<opens>{_OPENS})|{_CLOSES}", re.I)
 _DATA_FENCES = ("", "json", "jsonc", "jsonl", "ndjson", "text", "txt", "plaintext")
 _THOUGHT_FENCES = ("think", "thinking", "thought", "reasoning")
 
 # How JSON begins, as opposed to a bracket in a sentence.
-_BEGINS_JSON = re.compile(
+_BEGINS_JSON = pattern(
     rf"""\{{{BLANK}*+(?:["'“”„‘{{}}\\]|/[/*]|\#\s
                   |[\w$.-]{{1,80}}+(?:[ ]\w{{1,40}}+)?\s*+[:=：]|\w*+\Z)
       |\[[\w ]{{1,40}}+,
@@ -44,15 +45,15 @@ _BEGINS_JSON = re.compile(
                   |(?:true|false|null|none|nan|-?infinity)\b)""",
     re.I | re.X,
 )
-_BROKEN_TOKEN = re.compile(
+_BROKEN_TOKEN = pattern(
     rf"""(?P<opens>[{{\[])|(?P<closes>[}}\]])|(?P<stop>{_CLOSES})
       |"(?:[^"\\\n]++|\\.)*+"?|(?<!\w)'(?:[^'\\\n]++|\\.)*+'?""",
     re.I | re.X,
 )
-_CLOSES_ON_ITS_LINE = re.compile(rf"^(?:{_CLOSES})[ \r]*+$", re.I | re.M)
-_INTERVAL = re.compile(r"\[[-+\d.,\s]++")
-_ENDS_IN_FENCE = re.compile(r"(?:```|~~~)\w*+\Z")
-_ENDS_LINE = re.compile(r"[ \t}\];]{0,200}+(?:[\r\n<{\[]|```|~~~|\Z)")
+_CLOSES_ON_ITS_LINE = pattern(rf"^(?:{_CLOSES})[ \r]*+$", re.I | re.M)
+_INTERVAL = pattern(r"\[[-+\d.,\s]++")
+_ENDS_IN_FENCE = pattern(r"(?:```|~~~)\w*+\Z")
+_ENDS_LINE = pattern(r"[ \t}\];]{0,200}+(?:[\r\n<{\[]|```|~~~|\Z)")
 
 
 @dataclass(slots=True)

@@ -7,17 +7,23 @@ for the answer, so it meets every guard. Work that depends on the shape alone is
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args, overload
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic_core import SchemaError
 
 from shapecall.errors import Attempt, InvalidOutputError, UsageError, one_line
 from shapecall.output import refs
-from shapecall.output.choose import ECHO, MAX_LAYERS, Chooser, Mismatch, resembles
-from shapecall.output.envelope import has_schema_layout, is_echo, peel, reports_failure
+from shapecall.output.envelope import (
+    ECHO,
+    MAX_LAYERS,
+    has_schema_layout,
+    is_echo,
+    peel,
+    reports_failure,
+    resembles,
+)
 from shapecall.output.form import Form
 from shapecall.output.guide import GROUNDED, Guide, Place
 from shapecall.output.mend import Fit
@@ -41,8 +47,7 @@ _CACHE_SIZE = 512
 _write_schema = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 
-@dataclass(slots=True)
-class Decoded:
+class Decoded(NamedTuple):
     value: Any
     repairs: tuple[str, ...]
     json: str
@@ -132,6 +137,8 @@ class Shape:
         return locate(value, self._marks, grounds) if self._marks else ({}, [])
 
     def _search(self, text: str, form: Form | None, arguments: bool) -> tuple[Any, list[str]]:
+        from shapecall.output.choose import Chooser, Mismatch
+
         wrapper = form.wrapper if form else None
         chooser = Chooser(
             self._root, self.schema, wrapper, lambda v: self._settle(v, form, arguments)[0]

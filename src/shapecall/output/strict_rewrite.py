@@ -202,6 +202,9 @@ class Rewriter:
             if self._subset.strict and not has_default:
                 raise InexpressibleError
             return has_default
+        flat = self._document.flatten(source)
+        if "default" in flat and [flat["default"]] == flat.get("enum", [flat.get("const")]):
+            return True  # a tag: as null it would no longer tell a union's branches apart
         self.null_is_absent = True
         words = _pick(properties[name], ("title", "description"))
         rest = _pick(properties[name], properties[name].keys() - words)

@@ -3,16 +3,15 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapecall.output import refs
 from shapecall.output.refs import Schema
+from shapecall.patterns import pattern
 
 
-@dataclass(frozen=True, slots=True)
-class Subset:
+class Subset(NamedTuple):
     spell: Callable[[str, Any], Schema]
     """A constraint as this server takes it; empty if it does not."""
     within_limits: Callable[[Schema], bool]
@@ -33,8 +32,8 @@ _BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum
 _SIZES = frozenset({"minLength", "maxLength", "minItems", "maxItems"})
 
 # Lookaround, flags, named groups, backreferences, anchors other than ^ and $, Unicode classes.
-_FANCY_PATTERN = re.compile(r"\(\?[^:]|\\[1-9kbBAZzGpP]|[*+?}]\+|\[:")
-_REPEAT = re.compile(r"\{(\d*),?(\d*)\}")
+_FANCY_PATTERN = pattern(r"\(\?[^:]|\\[1-9kbBAZzGpP]|[*+?}]\+|\[:")
+_REPEAT = pattern(r"\{(\d*),?(\d*)\}")
 _MAX_REPEAT = 100
 
 
@@ -118,7 +117,7 @@ _TIME_PATTERNS = {
 _LITERAL = r"[\w ,:;/@#%&=<>!~'-]|\\[.+*?()|]"
 _CLASS = r"\[-?(?:[0-9]-[0-9]|[a-z]-[a-z]|[A-Z]-[A-Z]|[\w ,:;/@#%&=<>!~'.+*?()|$])+-?\]"
 _QUANTIFIER = r"(?:[*+?]|\{\d+(?:,\d*)?\})?"
-_PIECE = re.compile(rf"(?:{_LITERAL}|{_CLASS}|\)){_QUANTIFIER}|\((?![|)])|\|(?![|)])", re.ASCII)
+_PIECE = pattern(rf"(?:{_LITERAL}|{_CLASS}|\)){_QUANTIFIER}|\((?![|)])|\|(?![|)])", re.ASCII)
 
 
 def _grammar(key: str, value: Any) -> Schema:

@@ -6,9 +6,8 @@ closest is reported.
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -23,8 +22,7 @@ _MAX_REWORK = 50_000
 _MAX_REWORK_FOR_NOTES = 2_000
 
 
-@dataclass(frozen=True, slots=True)
-class _Error:
+class _Error(NamedTuple):
     path: tuple[str | int, ...]
     rule: str
     received: Any = ...

@@ -8,28 +8,31 @@ import base64
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import import_module
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from shapecall.errors import UsageError
+from shapecall.patterns import pattern
 from shapecall.wires.base import Wire
 from shapecall.wires.providers import PROVIDERS, Provider, at_host
 
 _ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
-_SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|sig|code", re.IGNORECASE)
+_SECRET_NAME = pattern(r"auth|key|token|secret|cookie|sig|code", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Endpoint:
-    provider: Provider = field(repr=False)
-    wire: Wire = field(repr=False)
+    """All that a request needs besides its body."""
+
+    provider: Provider
+    wire: Wire
     origin: str
     """Scheme, host and port."""
-    target: str = field(repr=False)
+    target: str
     """Path and query."""
-    headers: dict[str, str] = field(repr=False)
-    proxy: str | None = field(repr=False)
+    headers: dict[str, str]
+    proxy: str | None
 
     def redact(self, text: str) -> str:
         query = (pair.partition("=")[::2] for pair in self.target.partition("?")[2].split("&"))

@@ -6,6 +6,7 @@ import threading
 from time import monotonic
 
 from shapecall.errors import ShapecallError
+from shapecall.patterns import pattern
 from shapecall.transport.retry import RetryPolicy
 from shapecall.wires.failures import Failure
 
@@ -14,11 +15,11 @@ PATIENCE = 900.0
 
 _LONGEST_PAUSE = 30.0
 _WORTH_SAYING = 8.0
-_UNREACHABLE = re.compile(
+_UNREACHABLE = pattern(
     r"connection failed.*(refused|cannot connect|resolve|not known|getaddrinfo|name resolution"
     r"|unreachable|no route|certificate)"
 )
-_BAD_KEY = re.compile(r"api.key (not valid|expired)|(invalid|incorrect).api.key|api_key_invalid")
+_BAD_KEY = pattern(r"api.key (not valid|expired)|(invalid|incorrect).api.key|api_key_invalid")
 
 logger = logging.getLogger("shapecall")
 

@@ -3,7 +3,6 @@
 import http.client
 import io
 import os
-import re
 import selectors
 import socket
 import ssl
@@ -14,13 +13,14 @@ from time import monotonic
 from typing import Any, cast
 from urllib.parse import urlsplit
 
+from shapecall.patterns import pattern
 from shapecall.transport.endpoint import Endpoint, basic_auth
 from shapecall.transport.steps import CONNECT_TIMEOUT, DRAIN_TIMEOUT, Head, broken, timed_out
 from shapecall.transport.tls import tls_context
 from shapecall.wires.failures import Failure
 
 _READ_SIZE = 2**16
-_CHUNK_HEAD = re.compile(rb"([0-9a-fA-F]+)\r\n")
+_CHUNK_HEAD = pattern(rb"([0-9a-fA-F]+)\r\n")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _Connection = http.client.HTTPConnection
 

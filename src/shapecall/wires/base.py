@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from shapecall import jsontext
 from shapecall.messages import Message, ToolCall
+from shapecall.patterns import pattern
 from shapecall.usage import Usage
 from shapecall.wires.providers import Provider
 
@@ -19,8 +20,7 @@ EMPTY = "(empty)"
 """Sent for a turn with no content, which some providers refuse."""
 
 
-@dataclass(frozen=True, slots=True)
-class Offer:
+class Offer(NamedTuple):
     """A named schema: a tool, or a response format."""
 
     name: str
@@ -33,8 +33,7 @@ class Offer:
         return {"name": self.name, **about, schema_field: self.schema}
 
 
-@dataclass(frozen=True, slots=True)
-class Ask:
+class Ask(NamedTuple):
     """Everything in a request but the conversation."""
 
     model: str
@@ -47,7 +46,7 @@ class Ask:
     temperature: float | None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class RawCall:
     """A call as it comes off the wire: the id may be missing or taken, the arguments anything."""
 
@@ -56,8 +55,10 @@ class RawCall:
     pieces: list[str] = field(default_factory=list)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Reply:
+    """One turn of the model, whichever wire it came on."""
+
     text: str
     calls: list[RawCall]
     usage: Usage
@@ -94,8 +95,7 @@ class Fold:
         raise NotImplementedError
 
 
-@dataclass(frozen=True, slots=True)
-class Wire:
+class Wire(NamedTuple):
     path: str
     headers: dict[str, str]
     conversation_field: str
@@ -139,8 +139,8 @@ def wire_id(call_id: str, provider: Provider) -> str:
     return sha256(call_id.encode()).hexdigest()[:9]
 
 
-_SHORT_ID = re.compile(r"[a-zA-Z0-9]{9}")
-_PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_SHORT_ID = pattern(r"[a-zA-Z0-9]{9}")
+_PLAIN_ID = pattern(r"[a-zA-Z0-9_-]{1,40}")
 
 
 def verbatim(data: bytes, key: str) -> Callable[[Any], str]:

@@ -1,25 +1,25 @@
 """Reads any provider's error into one `Failure`. The body decides before the status does."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from shapecall.errors import ContextOverflowError, ProviderError, RefusalError, ShapecallError
+from shapecall.patterns import pattern
 
-_NO_CREDIT = re.compile(
+_NO_CREDIT = pattern(
     r"insufficient_quota|credit_balance_exhausted|billing_(hard_limit|not_active|error)"
     r"|usage_limit_exceeded|spend_limit_(exceeded|reached)|credit balance is too low"
     r"|reached your specified|insufficient (balance|credits)"
 )
-_OVERFLOW = re.compile(
+_OVERFLOW = pattern(
     r"context_length_exceeded|exceed_context_size|prompt_too_long|prompt is too long"
     r"|maximum context length|reduce the length of the messages|exceeded max context length"
     r"|input token count|number of tokens allowed|exceeds the (available )?context"
     r"|context size has been exceeded"
 )
-_FILTERED = re.compile(r"\bcontent_filter\b|\bcontent_policy_violation\b")
-_BAD_GENERATION = re.compile(r"\btool_use_failed\b|\bjson_validate_failed\b")
-_CALLERS_FAULT = re.compile(r"invalid_|authentication|permission|not_found|too_large|policy")
+_FILTERED = pattern(r"\bcontent_filter\b|\bcontent_policy_violation\b")
+_BAD_GENERATION = pattern(r"\btool_use_failed\b|\bjson_validate_failed\b")
+_CALLERS_FAULT = pattern(r"invalid_|authentication|permission|not_found|too_large|policy")
 
 
 @dataclass(eq=False, repr=False)

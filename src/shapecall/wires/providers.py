@@ -9,8 +9,10 @@ Mode = Literal["json_schema", "tool", "json_object", "prompt"]
 MODES: tuple[Mode, ...] = ("json_schema", "tool", "json_object", "prompt")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Provider:
+    """One row of the table."""
+
     name: str
     base_url: str = ""
     """Empty where every account has its own."""

@@ -4,7 +4,6 @@ A grounded value can always be null, so that a model is never made to pick a wro
 be listed in full is left free, and is checked afterwards like any other answer.
 """
 
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -31,7 +30,7 @@ def _spell(key: str, value: Any) -> Schema:
     return {**spelled, KIND: None} if key in ("format", "pattern") else spelled
 
 
-_SUBSET = replace(SUBSETS["grammar"], spell=_spell, keeps_marks=True)
+_SUBSET = SUBSETS["grammar"]._replace(spell=_spell, keeps_marks=True)
 
 
 def with_kinds(schema: Schema) -> Schema | None:
