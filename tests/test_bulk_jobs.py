@@ -242,6 +242,8 @@ def test_an_output_made_during_the_run_is_kept(server, run):
     ("arguments", "message"),
     [
         (["t.jsonl", "--column", "a", "-o", "./t.jsonl", "--overwrite"], "both an input"),
+        ([".", "--column", "a", "-o", "t.jsonl", "--overwrite"], "both an input"),
+        (["t.jsonl", "in", "-o", "t.jsonl", "--overwrite"], "both an input"),
         (["t.jsonl"], "--column"),
         (["t.jsonl", "--column", "b"], "It has: a"),
         (["in", "--column", "a"], "there is none"),

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -23,7 +23,7 @@ _WRITERS = {
 
 
 class Output:
-    def __init__(self, name: str, overwrite: bool, inputs: Sequence[str | int]) -> None:
+    def __init__(self, name: str, overwrite: bool) -> None:
         if Path(name).suffix.lower() not in _WRITERS:
             raise UsageError(f"-o must end in .csv or .jsonl, or be - for stdout, not {name!r}.")
         self._write = _WRITERS[Path(name).suffix.lower()]
@@ -33,11 +33,11 @@ class Output:
         self.failures = Path(f"{self.path}{_FAILURES}")
         _require_regular(self.journal)
         _require_regular(self.failures)
-        is_input = identity(self.path) in set(map(identity, inputs)) - {None}
-        # When a job is run again, the shell's `*` names its output too; that one is left out.
-        if is_input and not os.path.exists(self.journal):
-            raise UsageError(f"{name} is both an input and the output.")
-        if not os.path.exists(self.journal):
+
+    def check_new(self, inputs: Iterable[str | int]) -> None:
+        """Raises if a first run would replace what it must not. Comes before a journal is made."""
+        if not self.journal.exists():
+            refuse_input(self.path, inputs)
             self.check(None)
 
     def check(self, journal: Journal | None) -> None:
@@ -84,6 +84,11 @@ def destination(name: str) -> Path:
         raise UsageError(f"Cannot write {name}: the folder {path.parent} is read-only.")
     _require_regular(path)
     return path
+
+
+def refuse_input(path: Path, inputs: Iterable[str | int]) -> None:
+    if (existing := identity(path)) and existing in map(identity, inputs):
+        raise UsageError(f"{path} is both an input and an output.")
 
 
 @contextmanager

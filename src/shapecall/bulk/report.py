@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shapecall import UsageError
 from shapecall.bulk import page
-from shapecall.bulk.output import destination, drafted, identity
+from shapecall.bulk.output import destination, drafted, refuse_input
 from shapecall.bulk.writers import Rows
 
 _ENDINGS = (".html", ".htm")
@@ -14,11 +14,10 @@ _ENDINGS = (".html", ".htm")
 
 class Report:
     def __init__(self, name: str, overwrite: bool, inputs: Iterable[str | int]) -> None:
-        self.path, self._overwrite = destination(name), overwrite
-        if self.path.suffix.lower() not in _ENDINGS:
+        if not os.path.realpath(name).lower().endswith(_ENDINGS):
             raise UsageError(f"--report must end in .html, not {name!r}.")
-        if (existing := identity(self.path)) and existing in map(identity, inputs):
-            raise UsageError(f"{name} is both an input and the report.")
+        self.path, self._overwrite = destination(name), overwrite
+        refuse_input(self.path, inputs)
         self._check()
 
     def write(self, rows: Rows, model: str) -> None:

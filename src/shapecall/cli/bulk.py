@@ -49,7 +49,7 @@ def run(
         job.resume(journal)
         stop = _ask(job, journal, output, stdout)
         _summarise(job, sources, _FAILURES_SHOWN if output else None)
-        is_current = not output or _publish(job.ledger, journal, output, bool(stop))
+        is_current = _publish(job.ledger, journal, output, bool(stop)) if output else not stop
         # A report stays with the output that it describes.
         if report and (is_current or not report.path.exists()):
             report.write(job.ledger.rows, model.name)
@@ -161,6 +161,7 @@ def _summarise(job: Job, sources: Sources, failures_shown: int | None) -> None:
 def _name_failures(ledger: Ledger, limit: int | None) -> None:
     failed = ((row.source, row.failure) for row in ledger.rows() if row.failure)
     for source, failure in islice(failed, limit) if ledger.failures else ():
-        terminal.note(f"failed: {one_line(source, 300)}: {one_line(failure.message, 300)}")
+        name = "" if failure.message.startswith(f"{source} is ") else f"{one_line(source, 300)}: "
+        terminal.note(f"failed: {name}{one_line(failure.message, 300)}")
     if limit and ledger.failures > limit:
         terminal.note(f"... and {ledger.failures - limit:,} more.")

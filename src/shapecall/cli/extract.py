@@ -140,14 +140,19 @@ def _files(arguments: argparse.Namespace) -> tuple["Sources", "Output | None", "
     schema_file = schemas.file_of(arguments.schema)
     output = report = None
     if arguments.output not in (None, "-"):
-        output = Output(arguments.output, arguments.overwrite, [*arguments.files, schema_file, 0])
-    is_own = own_files(schema_file, 1, 2, output.path if output else "")
+        output = Output(arguments.output, arguments.overwrite)
+    # Until a job has run, a table in the output's place may be one that --column is to read.
+    is_left_out = output and (output.journal.exists() or not arguments.column)
+    is_own = own_files(schema_file, 1, 2, output.path if output and is_left_out else "")
     sources = Sources(
         arguments.files,
         arguments.column,
         arguments.encoding,
         lambda path: is_own(path) or is_report(path),
     )
+    inputs: list[str | int] = [*sources.files, schema_file, 0]
+    if output:
+        output.check_new([*arguments.files, *inputs])
     if arguments.report is not None:
-        report = Report(arguments.report, arguments.overwrite, [*sources.files, schema_file, 0])
+        report = Report(arguments.report, arguments.overwrite, inputs)
     return sources, output, report
