@@ -6,9 +6,9 @@ the same Arrow schema, whichever of its rows failed.
 
 from typing import TYPE_CHECKING, Any, Unpack
 
-from shapecall import Model, ShapecallError, UsageError
+from shapecall import Model, ShapecallError, UnavailableError, UsageError
 from shapecall.bulk.values import Values
-from shapecall.many import ManyOptions, UnavailableError
+from shapecall.many import ManyOptions
 
 if TYPE_CHECKING:
     from ray.data import Dataset

@@ -16,6 +16,7 @@ from shapecall import (
     LimitError,
     Model,
     ProviderError,
+    UnavailableError,
     UsageError,
 )
 from shapecall.bulk.cost import Budget
@@ -24,7 +25,7 @@ from shapecall.bulk.journal import Journal
 from shapecall.bulk.ledger import Failure, Ledger, Work, failure_of
 from shapecall.bulk.sources import Document, Sources, content_for
 from shapecall.bulk.values import Value, Values
-from shapecall.many import Extracted, Outcome, UnavailableError
+from shapecall.many import Extracted, Outcome
 
 _PACE_AND_PATIENCE = ("concurrency", "rpm", "max_attempts", "max_turns")
 """The options that have no bearing on an answer once it is valid."""
