@@ -46,6 +46,7 @@ def test_the_currency_example_runs():
 @pytest.mark.parametrize(
     ("question", "arguments"),
     [
+        ("100 EUR in USD?", [100, "EUR", "USD"]),
         ("Convert 100 USD to EUR", [100, "USD", "EUR"]),
         ("What is 40 USD in GBP?", [40, "USD", "GBP"]),
     ],

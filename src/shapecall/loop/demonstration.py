@@ -3,12 +3,13 @@
 Told the format but not shown it, a 135M model fills in enums by habit and never stops calling.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
 from shapecall import jsontext
-from shapecall.loop.prompted import answer_text
+from shapecall.loop.prompted import answer_text, as_text
+from shapecall.loop.spacing import respelt
 from shapecall.messages import Message, ToolCall
 from shapecall.output.refs import inline_refs
 from shapecall.output.shape import Shape
@@ -16,15 +17,18 @@ from shapecall.tools import ToolSpec
 
 NOTICE = "The conversation opens with made-up examples of the format. They are not facts."
 
-_ROUNDS = ((31, "{values}?"), (58, "{tool} {values}"), (64, "{tool} {values}"))
+_ROUNDS = ((31, "{tool} {values}"), (58, "What is {values}?"), (64, "{values}?"))
 _MOST_TOOLS = 4
 _WORDS = ("apple", "river", "stone", "cloud", "maple")
 
 
 def demonstrate(
-    tools: Sequence[ToolSpec], answer: Shape | None, wrapper: str | None
+    tools: Sequence[ToolSpec],
+    answer: Shape | None,
+    wrapper: str | None,
+    spellings: Mapping[str, str],
 ) -> list[Message]:
-    """Two exchanges for each of the first tools, with other values each time."""
+    """A few exchanges for each of the first tools, with other values each time."""
     messages: list[Message] = []
     for spec in tools[:_MOST_TOOLS]:
         turns = count()
@@ -40,11 +44,14 @@ def demonstrate(
             final = result if answer else jsontext.dump(f"It is {result}.").decode()
             messages += (
                 Message("user", request),
-                Message("assistant", calls=(ToolCall("example", spec.name, arguments),)),
+                Message(
+                    "assistant",
+                    calls=(ToolCall("example", spec.name, respelt(arguments, spellings)),),
+                ),
                 Message("tool", result, call_id="example"),
                 Message("assistant", answer_text(final, wrapper)),
             )
-    return messages
+    return as_text(messages, wrapper)
 
 
 def _sample(schema: Any, turns: Iterator[int]) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from shapecall import jsontext
 from shapecall.loop import prompted, wording
+from shapecall.loop.spacing import spaced
 from shapecall.loop.target import Target
 from shapecall.messages import Message
 from shapecall.output.form import Dialect, Form
@@ -41,6 +42,8 @@ class Plan(NamedTuple):
     answer_tool: str | None = None
     choice: Form | None = None
     """How "call one of these, or answer" was put, to a model without native tool calling."""
+    members: Mapping[str, str] = {}
+    """Enum members in that choice, by the spelling that the model was given."""
     holds_format: bool = False
     """The format is held back, since on this server it would stop the tools being called."""
     examples: Sequence[Message] = ()
@@ -101,21 +104,25 @@ class _Planner(NamedTuple):
 
     def _with_tools_in_prompt(self) -> Plan:
         shape, specs = self.task.shape, self.task.tools
-        form, format = self._format(prompted.choice_shape(specs, shape), self.mode)
+        choice = prompted.choice_shape(specs, shape)
+        form, format = self._format(choice, self.mode)
+        spellings: dict[str, str] = {}
         is_small = self.provider.dialect == "grammar"  # the servers that run small models
         if is_small and isinstance(format, Offer) and form.wrapper and "$defs" not in form.schema:
             # These take any root, and a wrapper is one more thing for the model to get wrong.
-            form = form._replace(schema=form.schema["properties"][form.wrapper], wrapper=None)
-            format = Offer(format.name, form.schema)
-        prompt = prompted.instructions(specs, shape, form.wrapper)
-        answer = Form({}, null_is_absent=form.null_is_absent)
-        examples = []
+            schema = form.schema["properties"][form.wrapper]
+            if self.target.is_embedded and not choice.is_grounded:
+                schema, spellings = spaced(schema)
+            form, format = form._replace(schema=schema, wrapper=None), Offer(format.name, schema)
+        prompt, examples = prompted.instructions(specs, shape, form.wrapper), []
         if is_small:
             from shapecall.loop.demonstration import NOTICE, demonstrate
 
-            examples = prompted.as_text(demonstrate(specs, shape, form.wrapper), form.wrapper)
+            examples = demonstrate(specs, shape, form.wrapper, spellings)
             prompt += f"\n{NOTICE}" if examples else ""
-        return self._finish(prompt, [], format, examples, form=answer, choice=form)
+        answer = Form({}, null_is_absent=form.null_is_absent)
+        plain = {spelt: member for member, spelt in spellings.items()}
+        return self._finish(prompt, [], format, examples, form=answer, choice=form, members=plain)
 
     def _format(
         self, shape: Shape, mode: Mode

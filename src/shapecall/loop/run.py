@@ -184,7 +184,7 @@ class Run:
         if not self._tools or reply.calls or reply.stop != "done":
             return reply.text
         if plan.choice:
-            return read_choice(reply, self._tools, plan.choice.wrapper, self._shape is not None)
+            return read_choice(reply, self._tools, plan, self._shape is not None)
         lift_calls(reply, self._tools, may_be_bare=not describes_calls(self._shape))
         return reply.text
 

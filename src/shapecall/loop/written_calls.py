@@ -9,7 +9,9 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
+from shapecall.loop.plan import Plan
 from shapecall.loop.prompted import ANSWER
+from shapecall.loop.spacing import respelt
 from shapecall.loop.thinking import without_thinking
 from shapecall.output.problems import Invalid
 from shapecall.output.reader import read_json, write_json
@@ -61,15 +63,15 @@ def describes_calls(shape: Shape | None) -> bool:
     )
 
 
-def read_choice(reply: Reply, names: Collection[str], wrapper: str | None, typed: bool) -> str:
+def read_choice(reply: Reply, names: Collection[str], plan: Plan, typed: bool) -> str:
     """Read a reply to tools that were offered in the prompt; gives the text of its answer."""
     value = _read(without_thinking(reply.text))
-    if isinstance(value, dict) and list(value) == [wrapper]:
-        value = value[wrapper]
+    if isinstance(value, dict) and plan.choice and list(value) == [plan.choice.wrapper]:
+        (value,) = value.values()
     if isinstance(value, dict) and list(value) == [ANSWER]:
         answer = value[ANSWER]
         return answer if isinstance(answer, str) and not typed else write_json(answer)
-    if calls := _calls_in(value):
+    if calls := _calls_in(respelt(value, plan.members)):
         reply.text, reply.calls, reply.native = "", calls, None
     elif not typed and _BARE_START.match(reply.text):
         reply.stop, reply.reason = "malformed", f'reply with one tool call or one "{ANSWER}"'
