@@ -254,3 +254,10 @@ def test_a_tag_with_a_default_cannot_be_sent_as_null(server, connect):
 def test_a_list_that_omits_bad_elements(server, connect):
     server.script([1, {}, 3])
     assert connect().extract(list[OnErrorOmit[int]]) == [1, 3]
+
+
+def test_fields_may_be_named_like_schema_keywords(server, client):
+    answer = dict.fromkeys(("none", "title", "properties", "type"), "x")
+    server.script(answer)
+    schema = {"type": "object", "properties": {name: {"type": "string"} for name in answer}}
+    assert client.extract(schema) == answer

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shapecall.cli.oneline import parse
 from shapecall.errors import UsageError
-from shapecall.output.oneline import parse
 
 STR = {"type": "string"}
 INT = {"type": "integer"}

@@ -23,7 +23,7 @@ from shapecall import (
     ToolCall,
     ToolResult,
 )
-from shapecall.output.partial import PartialReader
+from shapecall.output.reading.partial import PartialReader
 from shapecall.transport.sse import EventFramer
 
 

@@ -33,7 +33,6 @@ READ_AHEAD = 16
 _END: Any = object()
 
 
-Extracted = Result
 Outcome = Result[T] | ShapecallError
 
 

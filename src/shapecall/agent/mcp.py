@@ -39,7 +39,7 @@ class McpServers:
 
         self._servers = read_config(config)
         if not find_spec("mcp"):
-            raise UsageError("MCP needs an extra: pip install 'shapecall[mcp]'.")
+            raise UsageError('MCP needs the extra mcp: in a clone, pip install ".[mcp]".')
         self.tools: list[Tool] = []
         self.trusted: set[str] = set()
 

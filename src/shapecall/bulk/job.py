@@ -16,6 +16,7 @@ from shapecall import (
     LimitError,
     Model,
     ProviderError,
+    Result,
     UnavailableError,
     UsageError,
 )
@@ -25,7 +26,6 @@ from shapecall.bulk.journal import Journal
 from shapecall.bulk.ledger import Failure, Ledger, Work, failure_of
 from shapecall.bulk.sources import Document, Sources, content_for
 from shapecall.bulk.values import Value, Values
-from shapecall.many import Extracted, Outcome
 
 _PACE_AND_PATIENCE = ("concurrency", "rpm", "max_attempts", "max_turns")
 """The options that have no bearing on an answer once it is valid."""
@@ -123,11 +123,11 @@ class Job:
         text = f"text {content}" if isinstance(content, str) else content.url
         return hashlib.sha256(self._recipe + text.encode()).digest()
 
-    def _take(self, work: Work, outcome: Outcome[Any], journal: Journal) -> None:
+    def _take(self, work: Work, outcome: Result[Any] | ShapecallError, journal: Journal) -> None:
         self.budget.add(outcome.usage)
         if isinstance(outcome, UnavailableError | UsageError):
             raise outcome
-        if isinstance(outcome, Extracted):
+        if isinstance(outcome, Result):
             journal.save(work.key, outcome.json or json.dumps(outcome.output), outcome.spans)
             self.ledger.settle(work.id, self._written(outcome))
             if self.budget.limit is not None and not outcome.usage.total_tokens:
@@ -140,7 +140,7 @@ class Job:
         elif work.text or not 400 <= (outcome.status or 0) <= 501:  # It may just take no files.
             self._watch_for_outage(work, outcome, journal)
 
-    def _written(self, result: Extracted[Any]) -> Value | Failure:
+    def _written(self, result: Result[Any]) -> Value | Failure:
         try:
             return Value(self._values.to_json(result.output), result.spans)
         except ValueError as error:  # a serializer of the user's own

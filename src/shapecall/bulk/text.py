@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import BinaryIO
 
+from shapecall import UsageError
 from shapecall.bulk.tidy import with_line_feeds
-from shapecall.errors import UsageError
 
 MAX_MEGABYTES = 20
 MAX_BYTES = MAX_MEGABYTES * 1_000_000

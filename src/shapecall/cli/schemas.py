@@ -37,7 +37,7 @@ def load_shape(spec: str) -> Any:
     if _PATH.match(spec) or os.path.isfile(spec):
         return _json_schema(read_text(_existing(spec)), spec)
 
-    from shapecall.output import oneline
+    from shapecall.cli import oneline
 
     schema = oneline.parse(spec)
     name, field = next(iter(schema["properties"].items()))

@@ -13,8 +13,8 @@ from shapecall.loop.plan import Plan
 from shapecall.loop.prompted import ANSWER
 from shapecall.loop.thinking import ThinkFilter
 from shapecall.output.form import Form
-from shapecall.output.partial import PartialReader
 from shapecall.output.problems import Invalid
+from shapecall.output.reading.partial import PartialReader
 from shapecall.output.shape import Decoded, Shape
 from shapecall.output.values import read_clean
 from shapecall.wires.base import Fold, Reply

@@ -52,6 +52,6 @@ def schema_text(schema: Json) -> str:
     lean = copy(schema)
     for node, pointer in walk(lean):
         name = pointer.rpartition("/")[2]
-        if str(node.get("title")).lower() == name.replace("_", " ").lower():
+        if "title" in node and str(node["title"]).lower() == name.replace("_", " ").lower():
             del node["title"]
     return jsontext.dump(lean).decode()

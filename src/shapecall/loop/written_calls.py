@@ -14,7 +14,7 @@ from shapecall.loop.prompted import ANSWER
 from shapecall.loop.spacing import respelt
 from shapecall.loop.thinking import without_thinking
 from shapecall.output.problems import Invalid
-from shapecall.output.reader import read_json, write_json
+from shapecall.output.reading.reader import read_json, write_json
 from shapecall.output.refs import walk
 from shapecall.output.shape import Shape
 from shapecall.patterns import pattern

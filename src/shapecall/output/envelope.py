@@ -8,7 +8,7 @@ from typing import Any
 
 from shapecall.output.guide import Place, folded
 from shapecall.output.problems import Invalid, shown
-from shapecall.output.reader import read_json
+from shapecall.output.reading.reader import read_json
 from shapecall.patterns import pattern
 
 MAX_LAYERS = 4

@@ -15,7 +15,7 @@ from pydantic_core import SchemaValidator
 
 from shapecall.output.guide import TIMES, Place, folded
 from shapecall.output.problems import MAX_NOTES, Invalid, note, problem, shown
-from shapecall.output.reader import read_json
+from shapecall.output.reading.reader import read_json
 from shapecall.output.values import same
 from shapecall.patterns import pattern
 

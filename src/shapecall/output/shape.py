@@ -29,7 +29,7 @@ from shapecall.output.guide import GROUNDED, Guide, Place
 from shapecall.output.mend import Fit
 from shapecall.output.outline import Outline
 from shapecall.output.problems import Invalid, bounded, note, problem
-from shapecall.output.reader import check_size
+from shapecall.output.reading.reader import check_size
 from shapecall.output.specs import item_schema, item_type, structure
 from shapecall.output.validators import SchemaValidator, TypeValidator
 from shapecall.output.values import TOO_DEEP, read_clean, write_json
@@ -137,7 +137,7 @@ class Shape:
         return locate(value, self._marks, grounds) if self._marks else ({}, [])
 
     def _search(self, text: str, form: Form | None, arguments: bool) -> tuple[Any, list[str]]:
-        from shapecall.output.choose import Chooser, Mismatch
+        from shapecall.output.reading.choose import Chooser, Mismatch
 
         wrapper = form.wrapper if form else None
         chooser = Chooser(

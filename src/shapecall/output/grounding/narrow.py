@@ -13,8 +13,8 @@ from shapecall.output.grounding.source import Source
 from shapecall.output.guide import GROUNDED
 from shapecall.output.refs import Schema
 from shapecall.output.strict import translated
-from shapecall.output.strict_merge import InexpressibleError
-from shapecall.output.strict_subsets import SUBSETS
+from shapecall.output.strict.merge import InexpressibleError
+from shapecall.output.strict.subsets import SUBSETS
 
 KIND = "x-kind"
 """On each value that may be narrowed: text, integer, number, date or datetime."""

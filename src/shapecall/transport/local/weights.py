@@ -28,7 +28,10 @@ _LISTING_TIMEOUT = 20
 
 def require(*modules: str) -> None:
     if not all(find_spec(module) for module in modules):
-        raise UsageError("The embedded model needs an extra: pip install 'shapecall[local]'")
+        raise UsageError(
+            "The embedded model needs the extra shapecall[local]. In a clone:"
+            ' uv run --extra local ..., or pip install ".[local]".'
+        )
 
 
 def canonical(name: str) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 from shapecall.output import refs
 from shapecall.output.refs import Schema
-from shapecall.output.strict_merge import UNIONS, Document, InexpressibleError, listed, required_of
-from shapecall.output.strict_subsets import Subset
-from shapecall.output.strict_words import annotated, as_json, described, without_title
+from shapecall.output.strict.merge import UNIONS, Document, InexpressibleError, listed, required_of
+from shapecall.output.strict.subsets import Subset
+from shapecall.output.strict.words import annotated, as_json, described, without_title
 
 _NUMERIC = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
 _CONSTRAINTS = {

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from shapecall.output.problems import Invalid
-from shapecall.output.quoted import Unreadable
-from shapecall.output.reader import BLANK, Reader
+from shapecall.output.reading.quoted import Unreadable
+from shapecall.output.reading.reader import BLANK, Reader
 from shapecall.patterns import pattern
 
 MAX_PIECES = 50_000

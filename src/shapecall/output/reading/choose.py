@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from shapecall.output import prose
 from shapecall.output.envelope import (
     MAX_LAYERS,
     holds_a_part,
@@ -22,9 +21,10 @@ from shapecall.output.envelope import (
 )
 from shapecall.output.guide import Place, folded
 from shapecall.output.problems import Invalid, shown
-from shapecall.output.quoted import Unreadable
-from shapecall.output.reader import read_whole, unfenced
-from shapecall.output.scan import Piece, scan
+from shapecall.output.reading import prose
+from shapecall.output.reading.quoted import Unreadable
+from shapecall.output.reading.reader import read_whole, unfenced
+from shapecall.output.reading.scan import Piece, scan
 from shapecall.output.values import same
 from shapecall.patterns import pattern
 

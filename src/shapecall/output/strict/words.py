@@ -5,7 +5,7 @@ from typing import Any
 
 from shapecall.output.guide import GROUNDED
 from shapecall.output.refs import Schema
-from shapecall.output.strict_subsets import Subset
+from shapecall.output.strict.subsets import Subset
 
 
 def as_json(value: Any) -> str:

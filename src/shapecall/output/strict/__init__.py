@@ -10,10 +10,10 @@ from contextlib import suppress
 from shapecall.output import refs
 from shapecall.output.form import Dialect, Form
 from shapecall.output.refs import Schema
-from shapecall.output.strict_merge import InexpressibleError
-from shapecall.output.strict_rewrite import Rewriter
-from shapecall.output.strict_subsets import SUBSETS, Subset
-from shapecall.output.strict_words import as_json
+from shapecall.output.strict.merge import InexpressibleError
+from shapecall.output.strict.rewrite import Rewriter
+from shapecall.output.strict.subsets import SUBSETS, Subset
+from shapecall.output.strict.words import as_json
 
 _WRAPPER = "value"
 # Both vendors refuse these at the root of a tool's parameters, even when not strict.

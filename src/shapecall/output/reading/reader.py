@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from shapecall.errors import one_line
 from shapecall.output.problems import Invalid, shown
-from shapecall.output.quoted import CLOSERS, Unreadable, read_string
+from shapecall.output.reading.quoted import CLOSERS, Unreadable, read_string
 from shapecall.output.values import (
     MAX_CHARS,
     MAX_DEPTH,

@@ -1,0 +1,1 @@
+"""Text to JSON values: the lenient reader, the search for an answer in prose, and partials."""
