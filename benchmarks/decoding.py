@@ -1,6 +1,6 @@
 """Messy replies recovered without a second call, and wrong values returned, beside the peers.
 
-uv run --group bench python benchmarks/decoding.py
+uv run --with-requirements benchmarks/requirements.txt benchmarks/decoding.py
 
 Every contender's value is then validated against the schema, as a careful user would do.
 """

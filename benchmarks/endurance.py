@@ -1,6 +1,6 @@
 """Calls to a server that fails one in five. Each must give its own value or a typed error.
 
-uv run --group bench python benchmarks/endurance.py [CALLS]
+uv run --with-requirements benchmarks/requirements.txt benchmarks/endurance.py [CALLS]
 """
 
 import asyncio

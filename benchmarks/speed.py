@@ -1,6 +1,6 @@
 """Shapecall beside its peers: one run, one stand-in, every answer checked.
 
-uv run --group bench python benchmarks/speed.py [--wire W] [--job J] [--chart FILE]
+uv run --with-requirements benchmarks/requirements.txt benchmarks/speed.py
 """
 
 import argparse

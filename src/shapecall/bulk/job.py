@@ -17,6 +17,7 @@ from shapecall import (
     Model,
     ProviderError,
     Result,
+    ShapecallError,
     UnavailableError,
     UsageError,
 )
