@@ -91,6 +91,41 @@ def test_a_command_cannot_read_keys_from_the_agents_environment(project, server)
     assert server.requests[-1].headers["authorization"] == "Bearer hush-one"
 
 
+def test_a_key_in_a_file_is_neither_shown_nor_lost(project, server):
+    project.env["GROQ_API_KEY"] = key = "hush-0123456789-0123456789"
+    (project.folder / ".env").write_text(f"KEY={key}\nDEBUG=0\n")
+    calls = [bash("cat .env"), call("read_file", {"path": ".env"})]
+    for old in ("missing", "DEBUG=0"):
+        calls.append(call("edit_file", {"path": ".env", "old_text": old, "new_text": "DEBUG=1"}))
+    calls.append(call("write_file", {"path": ".env", "content": "KEY=[API key hidden]"}))
+    server.script(Say(calls=calls), "Done.")
+    done = project.run(*UNASKED, "task")
+    assert "hush" not in done.stderr + project.sent() + project.saved()[0].read_text()
+    assert all("KEY=[API key hidden]" in result for result in project.results()[:3])
+    assert (project.folder / ".env").read_text() == f"KEY={key}\nDEBUG=1\n"
+
+
+def test_a_deleted_folder_is_named_as_the_cause(project, server):
+    server.script(bash('rm -r "$PWD"'), bash("true"), "Done.")
+    project.run("--yes", "--no-sandbox", "task")
+    assert "is gone" in project.results()[1]
+    project.folder.mkdir()
+    command = ["sh", "-c", 'rmdir "$PWD"; exec "$@"', "sh", *project.command("task")]
+    done = subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True)
+    assert (done.returncode, b"has been deleted" in done.stderr) == (2, True)
+
+
+@needs_sandbox
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_the_temporary_folder_goes_when_the_agent_is_told_to_end(project, server, name):
+    server.script(bash("echo -n $TMPDIR > place; echo $$ > pid; sleep 60"))
+    process = project.start("--yes", "task")
+    pid_in(project.folder / "pid")
+    process.send_signal(stop := getattr(signal, name))
+    assert (process.communicate()[0], process.returncode) == ("", 128 + stop)
+    assert not os.path.exists((project.folder / "place").read_text())
+
+
 def test_agents_files_are_read_from_the_git_root_down(project, server):
     root = project.folder
     project.folder = root / "a/b/c"
@@ -265,6 +300,31 @@ def test_a_reply_that_runs_into_the_end_of_the_context_is_summarized_too(project
     assert project.run(*UNASKED, "task").stdout == "Done.\n"
     server.script(Say("Cut", stop="truncated"))
     assert project.run("--continue", "more", code=1).stdout == ""
+
+
+@pytest.mark.parametrize("name", ["openai-chat", "openai-responses"])
+def test_an_ordinary_cut_with_little_room_left_is_summarized_once(project, server, name):
+    project.wire = name
+    cut = Say("Cut", [bash("touch never")], "truncated", (4000, 96))
+    server.script(bash("seq 999"), cut, Say("The", stop="truncated"), "SUMMARY", "Done.")
+    done = project.run(*UNASKED, "first task")
+    assert (done.stdout, "4,040 in, 116 out" in done.stderr) == ("Done.\n", True)
+    assert "SUMMARY" in project.sent()
+    server.script(cut, "SUMMARY", cut)
+    project.run(*UNASKED, "--continue", "second task", code=1)
+    assert "first task" in project.sent()
+    server.script(cut)
+    project.run(*UNASKED, "--continue", "--max-tokens", "96", "third task", code=1)
+    assert len(server.requests) == 9
+    assert not (project.folder / "never").exists()
+
+
+def test_corrections_are_saved_but_are_not_the_users_words(project, server):
+    server.script("", "", "", FULL, "", "SUMMARY", "Done.")
+    project.run("the task", code=1)
+    assert project.run("--continue").stdout == "Done.\n"
+    assert "not valid" in project.sent(3)
+    assert project.sent(4).count("user: ") == project.sent().count("<task>") == 1
 
 
 def test_help_is_in_the_docs_and_a_piped_run_loads_no_terminal_library(project, server):

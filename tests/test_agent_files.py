@@ -145,6 +145,33 @@ def test_a_write_keeps_mode_and_links_and_none_carries_it_outside(files, folder,
     assert os.listdir(path.parent) == ["a"]
 
 
+def test_a_loop_of_links_hides_no_way_out(files, folder, tmp_path):
+    (tmp_path / "private").write_text("mine")
+    (folder / ".git/hooks").mkdir(parents=True)
+    for name, target in {"loop": "loop", "out": "..", "hooks": ".git/hooks"}.items():
+        (folder / name).symlink_to(target)
+    (folder / "plain").symlink_to("loop/../out")
+    for path in ("loop/../out/new", "loop/../hooks/new", "plain/new"):
+        with pytest.raises(ToolError):
+            files.write_file(path, "x")
+    with pytest.raises(ToolError):
+        files.read_file("loop/../out/private")
+    assert sorted(os.listdir(tmp_path)) == ["private", "work"]
+    assert os.listdir(folder / ".git/hooks") == []
+
+
+def test_a_file_that_was_read_in_part_is_not_overwritten(files, folder):
+    (folder / "a").write_text("x\n" * 5000)
+    for offset, unread in ((4001, 1), (1, 2001), (4001, 2001), (2001, 4001), (1, 4001)):
+        files.read_file("a", offset)
+        with pytest.raises(ToolError, match=rf"not read all.*offset={unread}\."):
+            files.write_file("a", "new")
+    files.read_file("a", 4001)
+    files.read_file("a", 7, 1)
+    files.write_file("a", "new")
+    assert (folder / "a").read_text() == "new"
+
+
 def test_a_change_is_made_only_as_approved(folder):
     path = folder / "a"
     path.write_text("one")

@@ -1,5 +1,6 @@
 """`shapecall agent` on a pseudo-terminal."""
 
+import signal
 import threading
 
 import pytest
@@ -89,6 +90,19 @@ def test_ctrl_c_and_errors_end_the_task_and_keep_the_conversation(project, serve
         terminal.enter("\x1b[A too")
         terminal.see("Done.")
     assert all(words in project.sent() for words in ("the task", "interrupted", "go on too"))
+
+
+def test_a_conversation_outlives_its_folder_and_ends_when_told_to(project, server):
+    server.script(bash('rm -r "$PWD"'), "Gone.")
+    with Terminal(project, "--yes", "--no-sandbox") as terminal:
+        terminal.enter("task")
+        terminal.see("tokens:")
+        terminal.enter("/new")
+        terminal.see("A new conversation")
+        until(lambda: terminal.read().endswith("\n>"))
+        terminal.child.kill(signal.SIGTERM)
+        assert terminal.exit_code() == 143
+        assert "Traceback" not in terminal.read()
 
 
 def test_streamed_markdown_shows_each_line_once_and_no_control_character(project, server):

@@ -30,7 +30,8 @@ class Conversation:
     """A new conversation about `folder`, or with `resume` its latest one."""
 
     def __init__(self, folder: str | os.PathLike[str] = ".", *, resume: bool = False) -> None:
-        digest = hashlib.sha256(os.fsencode(Path(folder).resolve())).hexdigest()[:16]
+        self.folder = Path(folder).resolve()
+        digest = hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:16]
         store = platformdirs.user_state_path("shapecall") / "conversations" / digest
         self.path = store / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}.jsonl"
         # Made with the first message, so that an empty conversation is never the latest.

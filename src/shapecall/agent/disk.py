@@ -23,8 +23,11 @@ def resolve(folder: Path, path: str, *, writing: bool) -> Path:
     real = Path(os.path.realpath(folder / path))
     if not real.is_relative_to(folder):
         raise ToolError(f"{path} leads outside the working folder. Use a path inside {folder}.")
+    places = [place for place in (real, *real.parents) if folder in place.parents]
+    # realpath gives up at a loop, and leaves the links that come after it as they are.
+    if any(map(os.path.islink, places)):
+        raise ToolError(f"{path} has a loop of symbolic links. Give the file's real path.")
     if writing:
-        places = (place for place in (real, *real.parents) if folder in place.parents)
         names = (*Path(path).parts, *real.parts)
         if any(map(_is_git_name, names)) or any(map(_holds_git_data, places)):
             raise ToolError(f"{path} is part of .git, which is not written to. Use git commands.")

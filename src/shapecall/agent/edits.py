@@ -3,6 +3,7 @@
 from itertools import accumulate, chain, islice, repeat
 
 from shapecall import ToolError
+from shapecall.agent.keys import masked
 from shapecall.agent.text import BOM, LINE_ENDING, readable
 
 _MATCHES_LISTED = 20
@@ -35,7 +36,7 @@ def _only_match(text: str, old: str) -> int:
     if not starts:
         raise ToolError(
             "old_text was not found. Copy it exactly, with its indentation and without line "
-            f"numbers. The nearest lines are:\n{_nearest(text, old)}"
+            f"numbers. The nearest lines are:\n{_nearest(masked(text), old)}"
         )
     if len(starts) > 1:
         lines = [str(text.count("\n", 0, start) + 1) for start in starts[:_MATCHES_LISTED]]

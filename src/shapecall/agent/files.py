@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from shapecall import ToolError
 from shapecall.agent import disk
 from shapecall.agent.edits import replace_once
+from shapecall.agent.keys import masked
 from shapecall.agent.text import BOM, RESULT_LIMIT, encoding_of, readable
 
 _MAX_MEGABYTES = 20
@@ -31,6 +32,12 @@ class Change:
     after: str
 
 
+class _Seen(NamedTuple):
+    digest: bytes = b""
+    unread: int | None = 1
+    """The first line that the model has not been shown, if there is one."""
+
+
 class Files:
     """`read_file`, `write_file` and `edit_file` for one folder.
 
@@ -46,7 +53,7 @@ class Files:
     ) -> None:
         self._folder = Path(folder).resolve()
         self._approve = approve
-        self._seen: dict[Path, bytes] = {}
+        self._seen: dict[Path, _Seen] = {}
 
     @property
     def tools(self) -> list[Callable[..., Any]]:
@@ -64,22 +71,24 @@ class Files:
                 file.seek(0)
                 source = io.BytesIO(data) if len(data) <= _MAX_BYTES else file
                 with io.TextIOWrapper(source, encoding_of(data), "replace") as lines:
-                    page = _page(lines, offset or 1, limit or _PAGE_LINES)
-        self._seen[real] = _digest(data)
-        return page
+                    page, following = _page(lines, offset or 1, limit or _PAGE_LINES)
+        digest, seen = _digest(data), self._seen.get(real, _Seen())
+        unread = seen.unread if seen.digest == digest else 1
+        if unread and (offset or 1) <= unread:
+            unread = following and max(following, unread)
+        self._seen[real] = _Seen(digest, unread)
+        return masked(page)
 
     def write_file(self, path: str, content: str) -> str:
         """Create a file, or replace all of one that you have read. Missing folders are made."""
         with _explained(path):
             real = disk.resolve(self._folder, path, writing=True)
             before = _content(real, path) if os.path.lexists(real) else None
-            if before is not None and real not in self._seen:
-                raise ToolError(f"{path} exists and you have not read it. Use read_file first.")
-            if before is not None and self._seen[real] != _digest(before):
-                raise ToolError(f"{path} has changed since you read it. Use read_file again.")
+            if before is not None:
+                self._require_seen(path, real, before)
             after = content.encode()
             remark = self._write("write_file", path, real, before, after)
-        self._seen[real] = _digest(after)
+        self._seen[real] = _Seen(_digest(after), None)
         return f"Wrote {len(after)} bytes to {path}.{remark}"
 
     def edit_file(self, path: str, old_text: str, new_text: str) -> str:
@@ -94,9 +103,23 @@ class Files:
                 raise ToolError("new_text is the same as old_text. Give the text as it should be.")
             remark = self._write("edit_file", path, real, before, after)
         # An edit shows the model none of the rest, so it does not count as a read.
-        if self._seen.get(real) == _digest(before):
-            self._seen[real] = _digest(after)
+        if (seen := self._seen.get(real)) and seen.digest == _digest(before):
+            # Lines may have moved, so a reading that was not finished starts again.
+            self._seen[real] = _Seen(_digest(after), seen.unread and 1)
         return f"Edited {path}.{remark}"
+
+    def _require_seen(self, path: str, real: Path, data: bytes) -> None:
+        if not (seen := self._seen.get(real)):
+            raise ToolError(f"{path} exists and you have not read it. Use read_file first.")
+        if seen.digest != _digest(data):
+            raise ToolError(f"{path} has changed since you read it. Use read_file again.")
+        if seen.unread:
+            raise ToolError(
+                f"you have not read all of {path}, and the rest would be lost. "
+                f"Use edit_file, or read on with offset={seen.unread}."
+            )
+        if masked(text := _decoded(data)) != text:
+            raise ToolError(f"{path} holds a hidden API key, which would be lost. Use edit_file.")
 
     def _write(self, tool: str, path: str, real: Path, before: bytes | None, after: bytes) -> str:
         if before is not None and not os.access(real, os.W_OK):
@@ -153,7 +176,8 @@ def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-def _page(file: TextIO, offset: int, limit: int) -> str:
+def _page(file: TextIO, offset: int, limit: int) -> tuple[str, int | None]:
+    """The numbered lines, and the next offset if there is more."""
     shown: list[str] = []
     size = number = 0
     for number, line in enumerate(_clipped_lines(file), 1):
@@ -163,10 +187,10 @@ def _page(file: TextIO, offset: int, limit: int) -> str:
         size += len(shown[-1]) + 1
         if len(shown) > limit or size > RESULT_LIMIT:
             shown[-1] = f"[There is more. Go on with offset={number}.]"
-            break
+            return readable("\n".join(shown)), number
     if number and not shown:
         raise ToolError(f"the file ends at line {number}. Use an offset of {number} or less.")
-    return readable("\n".join(shown)) or "[The file is empty.]"
+    return readable("\n".join(shown)) or "[The file is empty.]", None
 
 
 def _clipped_lines(file: TextIO) -> Iterator[str]:

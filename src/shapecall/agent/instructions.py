@@ -32,7 +32,7 @@ def instructions_for(folder: str | os.PathLike[str], sandbox: Sandbox | None = N
     root = next((place for place in upwards if os.path.exists(place / ".git")), here)
     for place in reversed(upwards[: upwards.index(root) + 1]):
         if os.path.isfile(path := place / "AGENTS.md"):
-            if path.resolve().is_relative_to(root):
+            if path.resolve(strict=True).is_relative_to(root):
                 parts.append(f"Instructions from {path}:\n{_read(path)}")
             else:
                 # A cloned repository could link it to a private file.

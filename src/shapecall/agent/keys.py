@@ -1,4 +1,4 @@
-"""Keeps API keys from the commands that a model runs."""
+"""Keeps API keys from the commands that a model runs, and out of what it is shown."""
 
 import os
 import re
@@ -9,6 +9,8 @@ _KEY_NAME = re.compile(
 )
 # Shorter ones are placeholders such as "lm-studio", which may well be part of PATH.
 _SHORTEST_KEY = 12
+# Hiding text from a model hinders it, so that takes more: "sk-no-key-required" is left as it is.
+_SHORTEST_MASKED = 20
 
 
 def environment_without_keys() -> dict[str, str]:
@@ -20,6 +22,16 @@ def environment_without_keys() -> dict[str, str]:
         for name, value in os.environ.items()
         if name not in named and not any(key in value for key in keys)
     }
+
+
+def masked(text: str) -> str:
+    """Without this process's keys, which a file such as `.env` may hold too."""
+    for name in os.environ:
+        if name.upper().endswith(("KEY", "TOKEN")) and _KEY_NAME.search(name):
+            key = os.environ[name].strip()
+            if len(key) >= _SHORTEST_MASKED:
+                text = text.replace(key, "[API key hidden]")
+    return text
 
 
 def hide_keys() -> None:

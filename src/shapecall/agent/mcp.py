@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from shapecall import Tool, ToolError, UsageError
+from shapecall.agent.keys import masked
 from shapecall.agent.text import RESULT_LIMIT, clip
 
 if TYPE_CHECKING:
@@ -141,13 +142,13 @@ def _text(result: "types.CallToolResult") -> str:
     ]
     if not parts and result.structured_content is not None:
         parts = [json.dumps(result.structured_content, ensure_ascii=False)]
-    return clip("\n".join(parts), RESULT_LIMIT) or "[No output.]"
+    return clip(masked("\n".join(parts)), RESULT_LIMIT) or "[No output.]"
 
 
 def _why(serving: Future[None], log: TextIO) -> str:
     error = serving.exception() if serving.done() else None
     log.seek(0)
-    last_words = log.read(1 << 20).strip().rpartition("\n")[2][-300:]
+    last_words = masked(log.read(1 << 20)).strip().rpartition("\n")[2][-300:]
     reason = _cause(error) if error else "it gave no answer in time"
     return f"{reason}. It said: {last_words}" if last_words else f"{reason}."
 
@@ -155,4 +156,4 @@ def _why(serving: Future[None], log: TextIO) -> str:
 def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return clip(str(error), 1000).rstrip(".") or type(error).__name__
+    return clip(masked(str(error)), 1000).rstrip(".") or type(error).__name__

@@ -18,6 +18,9 @@ from shapecall.agent.conversation import Conversation
 
 # The providers' words for a reply that ran into the end of the context, not into `max_tokens`.
 _CONTEXT_FILLED = ("model_context_window_exceeded", "model_length")
+# Most servers have one word for both.
+_EITHER_LIMIT = ("length", "max_output_tokens")
+_FEWEST_TOKENS_TO_SUMMARIZE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +29,10 @@ class Summarizing:
 
 
 class Agent:
-    """Works on one conversation. `usage` is the cost of all that it has done."""
+    """Works on one conversation. `usage` is the cost of all that it has done.
+
+    `max_tokens` is the model's, if it has one: a reply cut off there is no sign of a full context.
+    """
 
     def __init__(
         self,
@@ -37,6 +43,7 @@ class Agent:
         instructions: str | None = None,
         approve: Callable[[ToolCall], bool | str] | None = None,
         max_turns: int = 100,
+        max_tokens: int | None = None,
     ) -> None:
         self.conversation = conversation
         self.usage = Usage()
@@ -45,6 +52,7 @@ class Agent:
         self._instructions = instructions
         self._approve = approve
         self._max_turns = max_turns
+        self._max_tokens = max_tokens
 
     def stream(self, task: str | None = None, *, output: Any = str) -> Generator[Any, None, None]:
         """The events of `Model.stream`, and `Summarizing`. With no task, it carries on."""
@@ -63,6 +71,7 @@ class Agent:
                 turns, restarts = turns + 1, None
 
         while True:
+            earlier = self.usage
             try:
                 yield from self._model.stream(
                     task,
@@ -79,14 +88,26 @@ class Agent:
                 error.args = (f"Stopped at the limit of {self._max_turns} turns.",)
                 raise
             except (ContextOverflowError, TruncatedError) as error:
+                saved, self.usage = self.usage, earlier + error.usage
                 if isinstance(error, TruncatedError) and error.reason not in _CONTEXT_FILLED:
-                    raise
+                    # A guess is worth one summary, but not the earlier tasks.
+                    may_guess = restarts is None and error.reason in _EITHER_LIMIT
+                    if not (may_guess and self._lacked_room(saved, self.usage)):
+                        raise
                 if restarts is None and len(error.messages) > 1:
                     yield Summarizing()
                     restarts = self._restarts(error.messages)
                 if not restarts:
                     raise
                 self.conversation.add(restarts.pop(0), "summary")
+
+    def _lacked_room(self, before: Usage, after: Usage) -> bool:
+        """Whether a summary may help a cut-off reply, going by the totals before and after it."""
+        read = after.input_tokens - before.input_tokens
+        written = after.output_tokens - before.output_tokens
+        if self._max_tokens and written >= self._max_tokens:
+            return False
+        return read > max(written, _FEWEST_TOKENS_TO_SUMMARIZE)
 
     def compact(self) -> None:
         """Replace the history with a summary now."""

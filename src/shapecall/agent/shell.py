@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from shapecall import ToolError
-from shapecall.agent.keys import environment_without_keys
+from shapecall.agent.keys import environment_without_keys, masked
 from shapecall.agent.sandbox import Sandbox
 from shapecall.agent.text import RESULT_LIMIT
 
@@ -47,6 +47,8 @@ class Shell:
         seconds = _DEFAULT_TIMEOUT if timeout is None else timeout
         if not seconds > 0:
             raise ToolError("timeout must be more than 0 seconds. Leave it out for the default.")
+        if not self._folder.is_dir():
+            raise ToolError(f"the working folder {self._folder} is gone. Stop, and tell the user.")
         # On another thread, since Python drops a Ctrl-C that lands in its fork handlers.
         with ThreadPoolExecutor(1) as starter:
             starting = starter.submit(self._start, command)
@@ -163,7 +165,7 @@ class _Command:
             gap = f"\n[… {left_out} bytes left out …]\n".encode() if left_out else b""
             output = self._head + gap + self._tail
             self._head, self._tail, self._size = b"", b"", 0
-        return output.decode(errors="replace").removesuffix("\n")
+        return masked(output.decode(errors="replace")).removesuffix("\n")
 
     def kill(self) -> None:
         if self._watcher.closed:

@@ -28,9 +28,11 @@ Keep paths, names and error messages exact. Be brief."""
 
 
 def summarize(model: Model, messages: Sequence[Message]) -> tuple[str, Usage]:
-    """A summary and its cost. While the request itself is too long, less of each entry is sent."""
-    entries = [(message, _entry(message)) for message in messages]
+    """A summary and its cost. While there is no room for one, less of each entry is sent."""
+    # The loop's corrections would pass for the user's words.
+    entries = [(one, _entry(one)) for one in messages if not (one.is_note and one.role == "user")]
     entry_limit, limit = _ENTRY_LIMIT, sum(len(entry) + 2 for _, entry in entries)
+    cost = Usage()
     while True:
         # The user's words, and an earlier summary, are worth more than any tool's output.
         parts = (text if said.role == "user" else clip(text, entry_limit) for said, text in entries)
@@ -38,16 +40,17 @@ def summarize(model: Model, messages: Sequence[Message]) -> tuple[str, Usage]:
         excerpt = f"No summary could be made. An excerpt:\n{clip(transcript, _SHORT)}"
         try:
             result = model.run(f"<transcript>\n{transcript}\n</transcript>\n\n{_REQUEST}")
-        except ContextOverflowError as error:
-            if limit <= _SHORT or len(transcript) <= _SHORT:
-                return excerpt, error.usage
+        except (ContextOverflowError, TruncatedError) as error:
+            cost += error.usage
+            # A request that only just fits leaves room for the first few words.
+            begun = error.reply.strip() if isinstance(error, TruncatedError) else ""
+            if len(begun) >= _SHORT or min(limit, len(transcript)) <= _SHORT:
+                return begun or excerpt, cost
             entry_limit, limit = max(entry_limit // 2, 200), len(transcript) // 2
-        except TruncatedError as error:
-            return error.reply.strip() or excerpt, error.usage
         except (RefusalError, InvalidOutputError) as error:
-            return excerpt, error.usage
+            return excerpt, cost + error.usage
         else:
-            return result.output.strip() or excerpt, result.usage
+            return result.output.strip(), cost + result.usage
 
 
 def restarts(tasks: Sequence[str], summary: str) -> list[Message]:

@@ -73,8 +73,9 @@ class Chat:
             case "/tokens":
                 self._view.tokens(self._agent.usage)
             case "/new":
-                earlier, self._agent = self._agent, self._new_agent(Conversation())
-                earlier.conversation.close()
+                earlier = self._agent.conversation
+                self._agent = self._new_agent(Conversation(earlier.folder))
+                earlier.close()
                 self._view.line("A new conversation.", "dim")
             case "/compact":
                 self._view.wait("summarizing")
@@ -101,8 +102,9 @@ class Chat:
         self._view.line(
             f"\nResumed. The last task: {''.join(conversation.tasks()[-1:])[:500]}", "dim"
         )
-        if messages[-1].role == "assistant" and not messages[-1].calls:
-            self._view.say(messages[-1].text)
+        last = messages[-1]
+        if last.role == "assistant" and last.text.strip() and not last.calls:
+            self._view.say(last.text)
             self._view.settle()
         else:
             self._view.line("It is not finished. /continue goes on with it.", "yellow")

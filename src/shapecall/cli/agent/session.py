@@ -34,6 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("The agent needs Linux or macOS. On Windows, run it in WSL.")
     if arguments.max_turns < 1:
         raise UsageError("--max-turns must be 1 or more.")
+    try:
+        folder = Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("The current folder has been deleted. Change to another.") from None
     sandbox = _sandbox(arguments)
     task = _task(arguments)
     is_chat = task is None and arguments.schema is None and has_terminal()
@@ -41,6 +45,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("No task. Give one as an argument, or pipe it in.")
     hide_keys()
     sys.unraisablehook = _repeat_lost_interrupt
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        # So that servers are stopped and the temporary folder is removed. nohup keeps its say.
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     # Other packages' logs would quote an MCP server's words raw, and with a traceback.
     logging.getLogger().addHandler(logging.NullHandler())
     view = View(streams_text=is_chat)
@@ -49,15 +57,15 @@ def run(arguments: argparse.Namespace) -> int:
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         model = stack.enter_context(options.open_model(arguments))
         shape, to_json = _shape(arguments.schema)
-        conversation = stack.enter_context(Conversation(resume=arguments.resume))
+        conversation = stack.enter_context(Conversation(folder, resume=arguments.resume))
         servers = None if arguments.mcp is None else stack.enter_context(McpServers(arguments.mcp))
-        shell = stack.enter_context(Shell(sandbox=sandbox))
+        shell = stack.enter_context(Shell(folder, sandbox=sandbox))
         new_agent = partial(_agent, arguments, model, view, shell, sandbox, servers)
         if is_chat:
             from shapecall.cli.agent.chat import Chat
 
-            here, home = Path.cwd(), os.path.expanduser("~")
-            place = "~" / here.relative_to(home) if here.is_relative_to(home) else here
+            home = os.path.expanduser("~")
+            place = "~" / folder.relative_to(home) if folder.is_relative_to(home) else folder
             view.line(f"{model.name} in {place}", "bold")
             view.line(f"{_policy(arguments)} /help for help.", "dim")
             Chat(new_agent, conversation, view).run()
@@ -88,14 +96,15 @@ def _agent(
     """What was read and what was allowed belong to one conversation, so each gets its own."""
     unasked = {"read_file", *(("bash", "write_file", "edit_file") if arguments.yes else ())}
     approvals = Approvals(view, unasked | (servers.trusted if servers else set()))
-    files = Files(approve=approvals.of_change)
+    files = Files(conversation.folder, approve=approvals.of_change)
     return Agent(
         model,
         conversation,
         tools=[shell.bash, *files.tools, *(servers.tools if servers else ())],
-        instructions=instructions_for(".", sandbox),
+        instructions=instructions_for(conversation.folder, sandbox),
         approve=approvals.of_call,
         max_turns=arguments.max_turns,
+        max_tokens=arguments.max_tokens,
     )
 
 

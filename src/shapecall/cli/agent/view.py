@@ -10,6 +10,7 @@ from typing import Any
 
 from shapecall import Result, Retry, TextDelta, ToolCall, ToolResult, Usage
 from shapecall.agent import Change, Summarizing
+from shapecall.agent.keys import masked
 from shapecall.cli import terminal
 
 _RESULT_LINES = 8
@@ -101,7 +102,7 @@ class View:
     def change(self, change: Change) -> int:
         """Show a write in full, as a diff. Returns the rows that took."""
         title = [change.tool, str(change.path), "(new file)" * (change.before is None)]
-        lines = _diff(change.before or "", change.after)
+        lines = map(masked, _diff(change.before or "", change.after))
         return self._block(title, [(line, _DIFF_STYLES.get(line[0], "")) for line in lines])
 
     def _block(self, title: list[str], body: list[tuple[str, str]]) -> int:
