@@ -293,6 +293,9 @@ def test_what_can_never_fit_is_an_error_and_does_not_block_the_next_task(project
     assert project.run("--continue", "short").stdout == "Fine.\n"
     server.always(FULL)
     project.run("--continue", "again", code=3)
+    server.always("Roomy.")
+    project.run("--continue")
+    assert all(words in project.sent() for words in ("short", "Fine.", "again"))
 
 
 def test_a_reply_that_runs_into_the_end_of_the_context_is_summarized_too(project, server):

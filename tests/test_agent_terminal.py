@@ -105,6 +105,15 @@ def test_a_conversation_outlives_its_folder_and_ends_when_told_to(project, serve
         assert "Traceback" not in terminal.read()
 
 
+def test_an_answer_given_as_a_call_counts_as_finished(project, server):
+    server.always(lambda request: call(request.body["tools"][-1]["function"]["name"], {"n": 1}))
+    project.run("--schema", "n int", "--mode", "tool", "task")
+    with Terminal(project, "--continue") as terminal:
+        assert terminal.leave() == 0
+    assert "Resumed" in terminal.text
+    assert "not finished" not in terminal.text
+
+
 def test_streamed_markdown_shows_each_line_once_and_no_control_character(project, server):
     code = "".join(f"row_{number}_ = 1\n\n" for number in range(60))
     prose = "".join(f"Paragraph _{number}_ ends.\n\n" for number in range(60))

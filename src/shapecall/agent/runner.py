@@ -57,10 +57,15 @@ class Agent:
     def stream(self, task: str | None = None, *, output: Any = str) -> Generator[Any, None, None]:
         """The events of `Model.stream`, and `Summarizing`. With no task, it carries on."""
         turns = 0
-        restarts: list[Message] | None = None
+        # The first is being tried. It is saved only once it has a reply, so that a model with
+        # no room for any of them costs the conversation nothing.
+        restarts: list[Message] = []
 
         def save(message: Message) -> None:
-            nonlocal task, turns, restarts
+            nonlocal task, turns
+            if restarts:
+                self.conversation.add(restarts[0], "summary")
+                restarts.clear()
             if task is not None and message.role == "user":
                 self.conversation.add(message, "task")
                 task = None
@@ -68,7 +73,7 @@ class Agent:
             self.conversation.add(message)
             if message.role == "assistant":
                 self.usage += message.usage or Usage()
-                turns, restarts = turns + 1, None
+                turns += 1
 
         while True:
             earlier = self.usage
@@ -78,7 +83,7 @@ class Agent:
                     output=output,
                     tools=self._tools,
                     instructions=self._instructions,
-                    history=self.conversation.messages(),
+                    history=restarts[:1] or self.conversation.messages(),
                     approve=self._approve,
                     on_message=save,
                     max_turns=self._max_turns - turns,
@@ -91,15 +96,16 @@ class Agent:
                 saved, self.usage = self.usage, earlier + error.usage
                 if isinstance(error, TruncatedError) and error.reason not in _CONTEXT_FILLED:
                     # A guess is worth one summary, but not the earlier tasks.
-                    may_guess = restarts is None and error.reason in _EITHER_LIMIT
+                    may_guess = not restarts and error.reason in _EITHER_LIMIT
                     if not (may_guess and self._lacked_room(saved, self.usage)):
                         raise
-                if restarts is None and len(error.messages) > 1:
+                if restarts:
+                    del restarts[0]
+                elif len(error.messages) > 1:
                     yield Summarizing()
-                    restarts = self._restarts(error.messages)
+                    restarts += self._restarts(error.messages)
                 if not restarts:
                     raise
-                self.conversation.add(restarts.pop(0), "summary")
 
     def _lacked_room(self, before: Usage, after: Usage) -> bool:
         """Whether a summary may help a cut-off reply, going by the totals before and after it."""

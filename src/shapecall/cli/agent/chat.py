@@ -103,10 +103,11 @@ class Chat:
             f"\nResumed. The last task: {''.join(conversation.tasks()[-1:])[:500]}", "dim"
         )
         last = messages[-1]
+        is_accepted_call = last.role == "tool" and last.is_note and not last.is_error
         if last.role == "assistant" and last.text.strip() and not last.calls:
             self._view.say(last.text)
             self._view.settle()
-        else:
+        elif not is_accepted_call:
             self._view.line("It is not finished. /continue goes on with it.", "yellow")
 
 
