@@ -86,7 +86,7 @@ def test_numbers_that_cannot_be_listed_are_left_free(connect, server, text):
 
 def test_null_for_a_required_field_is_an_error(connect, server):
     server.always({**GOOD, "total": None})
-    with pytest.raises(InvalidOutputError, match="total"):
+    with pytest.raises(InvalidOutputError, match="total: was not found in the text"):
         connect("ollama").extract(Receipt, TEXT)
 
 
@@ -134,7 +134,7 @@ def test_the_embedded_model_on_other_shapes(tiny, kind, text, expected):
 
 
 def test_the_embedded_model_cannot_make_up_a_required_value(tiny):
-    with pytest.raises(InvalidOutputError, match="got null"):
+    with pytest.raises(InvalidOutputError, match="was not found in the text"):
         tiny.extract(Grounded[datetime], "When is it? Some time after 12.")
 
 

@@ -29,6 +29,7 @@ FORMATS: dict[Any, Kind] = {"date": "date", "time": "time", "date-time": "dateti
 
 _READERS = {kind: SchemaValidator({"type": kind}) for kind in FORMATS.values()}
 _OFFERED = 16
+_NOT_GIVEN = "was not found in the text; it stays null unless the text has it"
 
 
 def locate(value: Any, root: Place, source: Source) -> tuple[dict[str, Span], list[str]]:
@@ -38,7 +39,7 @@ def locate(value: Any, root: Place, source: Source) -> tuple[dict[str, Span], li
     for path, written, readings in _grounded(value, {root: False}, ()):
         source.require_text()
         if written is None:
-            problems.append(note(path, "give null again only if the text does not have it"))
+            problems.append(note(path, _NOT_GIVEN))
         elif span := next(filter(None, (source.find(*reading) for reading in readings)), None):
             steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
             spans["".join(steps).removeprefix(".")] = span

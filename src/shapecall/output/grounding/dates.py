@@ -24,28 +24,42 @@ _LANGUAGES = (
 )
 
 _START = r"(?<!\d[.:]?)"
-_ORDINAL = r"(?:st|nd|rd|th|er|\.?[º°ª]|\.|e|-?го)?"
-_DAYS = rf"(?P<D>\d\d?){_ORDINAL}(?: ?[-–] ?(?P<D>\d\d?){_ORDINAL})?"
+_ORDINAL = r"(?: ?(?:st|nd|rd|th)|er|\.?[º°ª]|\.|e|-?го)?"
+_DAY = rf"(?P<D>\d\d?){_ORDINAL}"
+_TO = r"(?: ?[-–—] ?| (?:to|and|&|until|through|bis|au|al) )"
+_DAYS = rf"(?:(?<!\d[-/]){_DAY}{_TO})?{_DAY}"
 _MONTH = r"(?P<name>\p{L}[\p{L}\p{M}]{1,14}+)\.?"
-_GAP = r"[\s,./-]{0,4}"
-_YEAR = r"(?P<Y>\d{4}(?!\d)|['’]?\d\d(?!\d|[.,:]\d|,? \d{4}\b(?![:/-])))"
+_GAP = r"(?:[ ,./-]{0,3}\r?\n[ \t]{0,40}+|[\s,./-]{0,4})"
+_YEAR = r"(?P<Y>\d{4}(?!\d)|['’]?\d\d(?!\d|[.,:]\d| ?[ap]\.?m\b|,? \d{4}\b(?![:/-])))"
+_CLOCK = r" \d\d:\d\d:\d\d (?:[A-Z]{3,4} )?"  # as in May 4 10:00:00 UTC 2026
 _NAMED = [
     regex.compile(pattern, regex.IGNORECASE)
     for pattern in (
-        rf"{_START}{_DAYS}{_GAP}(?:(?:day\s)?of\s|de\s|d['’])?{_MONTH}{_GAP}(?:del?\s)?{_YEAR}",
+        rf"(?=\d){_START}{_DAYS}{_GAP}(?:(?:day\s)?of\s|de\s|d['’]|ב)?{_MONTH}{_GAP}"
+        rf"(?:del?\s|of\s(?=\d{{4}}))?{_YEAR}",
         rf"(?<![\p{{L}}\p{{M}}]){_MONTH}{_GAP}(?:the\s)?{_DAYS}"
-        rf"(?:,\s{{0,4}}|[/-]|\s{{1,4}}(?=\d{{4}}|['’])){_YEAR}",
+        rf"(?: ?,\s{{0,40}}+|[/-]|(?:\s{{1,4}}|\.| of |{_CLOCK})(?=\d{{4}}|['’])){_YEAR}",
         rf"{_START}(?P<Y>\d{{4}}){_GAP}{_MONTH}{_GAP}(?P<D>\d\d?)(?!\d|[.,:]\d|\w*,? \d{{4}})",
-        r"(?<!\d)(?P<Y>\d{4}|\d\d) ?[年년] ?(?P<M>\d\d?) ?[月월] ?(?P<D>\d\d?) ?[日号號일]?",
-        r"(?<!\d)(?P<D>\d\d?) tháng (?P<M>\d\d?),? (?:năm )?(?P<Y>\d{4})",
     )
 ]
+_BEYOND_ASCII = [
+    regex.compile(
+        r"(?<!\d)(?P<Y>\d{4}|\d\d) ?[年년] ?(?P<M>\d\d?) ?[月월] ?(?P<D>\d\d?) ?[日号號일]?"
+    ),
+    regex.compile(r"(?i)(?<!\d)(?P<D>\d\d?) tháng (?P<M>\d\d?),? (?:năm )?(?P<Y>\d{4})"),
+]
+# (?r) matches backwards, from where the date that ends the range starts.
+_RANGE_START = regex.compile(
+    rf"(?ri)(?<![\w.:/-])(?:{_DAY} (?P<name>\p{{L}}{{2,15}})|(?P<name>\p{{L}}{{2,15}}) {_DAY}){_TO}"
+)
 _NUMERIC = regex.compile(
-    r"(?<!\d)(?:(\d{4}|\d\d?) ?(?P<mark>[-/.–]) ?(\d\d?) ?(?P=mark) ?(\d{4}|\d\d?)"
+    r"(?=\d)(?<!\d|\b[vV])"
+    r"(?:(\d{4}|\d\d?) ?(?P<mark>[-/.–]) ?(\d\d?) ?(?P=mark) ?['’]?(\d{4}|\d\d?)"
     r"(?<!\d(?P=mark)\d+(?P=mark)\d+(?P=mark)\d+)(?!(?P=mark)\d\d?\b(?![:.]\d))(?=\D|$|\d\d:\d\d)"
     r"|(?<!\d[.,:])(?|(\d\d?) (\d\d?) ((?:19|20)\d\d)|((?:19|20)\d\d) (\d\d) (\d\d))(?![.,:]?\d))"
 )
-_COMPACT = regex.compile(r"(?<!\d[.,]?)\d{8}(?![.,]?\d)")
+_COMPACT = regex.compile(r"(?=\d{8})(?<!\d[.,]?|\b[A-Z]{1,3}-?)\d{8}(?![.,]?\d)")
+_PLAIN = str.maketrans("\xa0\u202f\u2009‐‑", "   --")
 _TIME = regex.compile(
     r"(?<![\d:]|\d[.,])(?P<early>上午|午前|오전|下午|午後|오후)? ?(?<!\d)(?P<h>\d\d?)"
     r"(?:(?: ?: ?|[時时点시] ?|h|\.(?=\d\d ?(?:[ap]\.?m\b|uhr)))(?P<m>\d\d)[分분]?"
@@ -62,16 +76,20 @@ _SAME_LINE = 80
 
 def read_dates(text: str, order: str | None) -> Dates:
     """Every reading of every date, in the text's order."""
-    text = with_plain_marks(text)
+    text = _plain(text)
     return sorted([*_in_digits(text, order), *_with_names(text)])
 
 
+def _plain(text: str) -> str:
+    return text if text.isascii() else with_plain_marks(text).translate(_PLAIN)
+
+
 def _in_digits(text: str, order: str | None) -> Iterator[tuple[Span, date]]:
-    for match in _NUMERIC.finditer(text):
+    for match in _NUMERIC.finditer(text, concurrent=False):
         parts = [part for part in match.groups() if part and part.isdecimal()]
         readings = {one: _dates(*(parts[one.index(c)] for c in "YMD")) for one in _ORDERS}
         yield from ((match.span(), day) for day in _settled(readings, order))
-    for match in _COMPACT.finditer(text):
+    for match in _COMPACT.finditer(text, concurrent=False):
         digits = match[0]
         readings = {
             "YMD": _dates(digits[:4], digits[4:6], digits[6:]),
@@ -87,17 +105,26 @@ def _settled(readings: dict[str, list[date]], order: str | None) -> list[date]:
 
 
 def _with_names(text: str) -> Iterator[tuple[Span, date]]:
-    for pattern in _NAMED:
+    for pattern in _NAMED if text.isascii() else _NAMED + _BEYOND_ASCII:
         end = 0
-        for match in pattern.finditer(text, overlapped=True):
+        for match in pattern.finditer(text, overlapped=True, concurrent=False):
             parts = match.capturesdict()
             if match.end() == end:  # a shorter reading of the date before
                 continue
             for month in parts.get("M") or _months_named(match["name"]):
                 end = match.end()
                 for day in parts["D"]:
-                    dates = _dates(match["Y"].lstrip("'’"), month, day)
-                    yield from ((match.span(), one) for one in dates)
+                    for one in _dates(match["Y"].lstrip("'’"), month, day):
+                        yield match.span(), one
+                        yield from _range_start(text, match.span(), one)
+
+
+def _range_start(text: str, span: Span, last: date) -> Iterator[tuple[Span, date]]:
+    """In "28 Dec to 3 Jan 2027" the first date takes its year from the last."""
+    if match := _RANGE_START.match(text, 0, span[0], concurrent=False):
+        for month in _months_named(match["name"]):
+            for first in _dates(str(last.year - (int(month) > last.month)), month, match["D"]):
+                yield (match.start(), span[1]), first
 
 
 def _dates(year: str, month: str, day: str) -> list[date]:
@@ -141,7 +168,7 @@ def _bare(name: str) -> str:
 
 def read_times(text: str) -> Times:
     found = []
-    for match in _TIME.finditer(with_plain_marks(text)):
+    for match in _TIME.finditer(_plain(text), concurrent=False):
         hour, minute, second = (int(match[part] or 0) for part in "hms")
         if (half := match["half"] or match["early"]) and hour <= 12:
             hour = hour % 12 + 12 * (half in ("p", "P", "下午", "午後", "오후"))

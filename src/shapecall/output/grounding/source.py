@@ -8,6 +8,8 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
 
+import regex
+
 from shapecall import jsontext
 from shapecall.errors import UsageError
 from shapecall.messages import Message
@@ -21,6 +23,7 @@ SEPARATOR = "\n¶\n"
 """Stands between texts. It is not white space, so no value is found across two of them."""
 
 _JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[,:]')
+_HYPHENATION = regex.compile(r"(?<=\p{L})[-‐\xad] *\r?\n *(?=\p{Ll})")
 
 
 class Source:
@@ -42,7 +45,7 @@ class Source:
 
     def find(self, kind: Kind, value: Any) -> Span | None:
         if kind == "text":
-            return self.words.find(value)
+            return self.words.find(value) or self._unhyphenated.find(value)
         table = self.values(kind)
         if isinstance(value, time | datetime) and value not in table:
             # A zone counts only where both the text and the value have one.
@@ -53,6 +56,12 @@ class Source:
     def words(self) -> Words:
         return Words(self.text)
 
+    @cached_property
+    def _unhyphenated(self) -> Words:
+        """With the words that a line's end splits made whole, at the same offsets."""
+        text, count = _HYPHENATION.subn(lambda gap: "\xad" * len(gap[0]), self.text)
+        return Words(text) if count else self.words
+
     def values(self, kind: Kind) -> dict[Any, Span]:
         """All that the text holds of a kind other than text, each with its first place."""
         if kind not in self._tables:
@@ -61,7 +70,7 @@ class Source:
 
     def _read(self, kind: Kind) -> dict[Any, Span]:
         if kind == "number":
-            return read_numbers(self.text)
+            return read_numbers(self.text, (span for span, _ in self._dates))
         if kind == "date":
             return _first_places(self._dates)
         times = dates.read_times(self.text)

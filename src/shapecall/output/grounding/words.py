@@ -16,8 +16,11 @@ Span = tuple[int, int]
 # Korean has spaces, but its particles are joined to the names that they follow.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Tibetan}\p{Line_Break=SA}ー"
 _LETTER = rf"[[\p{{L}}\p{{Nd}}]--[{_UNSPACED}]]"
+# Other commas between digits may part the cells of a table, or a house number and a postcode.
+_IN_NUMBER = r"(?<=\d)(?:\.(?=\d)|,(?=\d{3}(?:,\d{3}){0,5}\.\d)|(?<=\d\.\d{3}),(?=\d\d\b))"
 _TOKEN = regex.compile(
-    rf"(?V1){_LETTER}[{_LETTER}\p{{M}}]*+(?:[\xad\u200c\u200d\u2060]++[{_LETTER}\p{{M}}]++)*+"
+    rf"(?V1){_LETTER}[{_LETTER}\p{{M}}]*+"
+    rf"(?:(?:[\xad\u200c\u200d\u2060]++|{_IN_NUMBER})[{_LETTER}\p{{M}}]++)*+"
     r"|[^\s\p{Cf}][\p{M}\p{GCB=V}\p{GCB=T}ﾞﾟ]*+"
 )
 _PIECE = regex.compile(rf"{_TOKEN.pattern}|\s+")
@@ -40,7 +43,7 @@ class Words:
         self._text = text
         self._words: list[str] = []
         self._spans: list[Span] = []
-        for match in _TOKEN.finditer(text):
+        for match in _TOKEN.finditer(text, concurrent=False):
             for word in _folded(match[0]):
                 self._words.append(word)
                 self._spans.append(match.span())
@@ -95,7 +98,7 @@ def _runs(words: list[str], size: int) -> "zip[tuple[str, ...]]":
 
 
 def _words_of(text: str) -> list[str]:
-    return [word for token in _TOKEN.findall(text) for word in _folded(token)]
+    return [word for token in _TOKEN.findall(text, concurrent=False) for word in _folded(token)]
 
 
 @lru_cache(maxsize=8192)
