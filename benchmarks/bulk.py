@@ -16,7 +16,7 @@ import threading
 import time
 from pathlib import Path
 
-SCHEMA = f"{Path(__file__).resolve().parent.parent}/examples/invoice.py:Invoice"
+EXAMPLE = Path(__file__).resolve().parent.parent / "examples/invoice.py"
 VALUE = {"vendor": "Acme Tools Ltd", "total": 1250.5, "currency": "EUR", "due_date": "2027-03-15"}
 CHOICE = {"message": {"role": "assistant", "content": json.dumps(VALUE)}, "finish_reason": "stop"}
 BODY = json.dumps({"choices": [CHOICE], "usage": {"prompt_tokens": 200, "completion_tokens": 40}})
@@ -46,6 +46,8 @@ def serve():
 
 
 def write_inputs(folder, count):
+    (folder / "grounded.py").write_text(EXAMPLE.read_text())
+    (folder / "plain.py").write_text(re.sub(r"Grounded\[(\w+)\]", r"\1", EXAMPLE.read_text()))
     (folder / "files").mkdir()
     with (folder / "table.csv").open("w") as table:
         table.write("id,text\n")
@@ -55,8 +57,8 @@ def write_inputs(folder, count):
             (folder / "files" / f"{number}.txt").write_text(text)
 
 
-def measure(label, folder, url, count, arguments, requests):
-    model = ["-m", "openai-chat:gpt-6-luna", "--base-url", url, "--schema", SCHEMA]
+def measure(label, shape, folder, url, count, arguments, requests):
+    model = ["-m", "openai-chat:gpt-6-luna", "--base-url", url, "--schema", f"{shape}.py:Invoice"]
     command = [sys.executable, "-m", "shapecall", "extract", *model, *arguments]
     Instant.requests, started = 0, time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
@@ -68,19 +70,22 @@ def measure(label, folder, url, count, arguments, requests):
     megabytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     cpu = used.ru_utime + used.ru_stime
     figures = f"{seconds:.1f} | {count / seconds:,.0f} | {cpu:.1f} | {megabytes:.0f}"
-    print(f"| {label} | {count:,} | {figures} |", flush=True)
+    print(f"| {label} | {shape} | {count:,} | {figures} |", flush=True)
 
 
 def main():
     url = serve()
-    print("| Run | Documents | Seconds | A second | CPU seconds | Peak MB |\n" + "|---" * 6 + "|")
+    print("| Run | Fields | Documents | Seconds | A second | CPU seconds | Peak MB |")
+    print("|---" * 7 + "|")
     for count in map(int, sys.argv[1:] or (10_000, 100_000)):
         with tempfile.TemporaryDirectory() as name:
             write_inputs(folder := Path(name), count)
-            table = ["table.csv", "--column", "text", "-o", "out.csv"]
-            measure("Folder to JSON Lines", folder, url, count, ["files", "-o", "o.jsonl"], count)
-            measure("CSV to CSV", folder, url, count, table, count)
-            measure("The same, resumed", folder, url, count, table, 0)
+            for shape in ("plain", "grounded"):
+                files = ["files", "-o", f"{shape}.jsonl"]
+                table = ["table.csv", "--column", "text", "-o", f"{shape}.csv"]
+                measure("Folder to JSON Lines", shape, folder, url, count, files, count)
+                measure("CSV to CSV", shape, folder, url, count, table, count)
+                measure("The same, resumed", shape, folder, url, count, table, 0)
 
 
 if __name__ == "__main__":
