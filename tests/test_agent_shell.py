@@ -127,6 +127,22 @@ def test_the_sandbox_allows_tcp_only_when_asked(tmp_path, server, network):
     assert ("[Exit code 0]" if network else "Permission denied") in output
 
 
+@needs_sandbox
+@pytest.mark.parametrize(
+    "use",
+    [
+        "socket(proto=IPPROTO_MPTCP).connect(address)",
+        "socket().sendto(bytes(1), MSG_FASTOPEN, address)",
+        "socket().listen()",
+    ],
+)
+def test_other_kinds_of_tcp_are_denied_too(tmp_path, server, use):
+    program = f"from socket import *; address = {server.server_address}; {use}"
+    with Shell(tmp_path, sandbox=Sandbox()) as shell:
+        assert "PermissionError" in shell.bash(f'{sys.executable} -c "{program}"')
+        assert "[Exit code 0]" in shell.bash(f"{sys.executable} -m asyncio")
+
+
 @pytest.mark.parametrize("version", [0, 3])
 def test_half_a_sandbox_is_refused(monkeypatch, capsys, version):
     from shapecall.cli import main

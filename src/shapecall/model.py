@@ -71,6 +71,10 @@ class _Base:
         return self._target.settings.name
 
     @property
+    def max_tokens(self) -> int | None:
+        return self._target.settings.max_tokens
+
+    @property
     def fingerprint(self) -> str:
         """A digest of the server, the model and the settings that bear on its answers."""
         from hashlib import sha256

@@ -29,10 +29,7 @@ class Summarizing:
 
 
 class Agent:
-    """Works on one conversation. `usage` is the cost of all that it has done.
-
-    `max_tokens` is the model's, if it has one: a reply cut off there is no sign of a full context.
-    """
+    """Works on one conversation. `usage` is the cost of all that it has done."""
 
     def __init__(
         self,
@@ -43,7 +40,6 @@ class Agent:
         instructions: str | None = None,
         approve: Callable[[ToolCall], bool | str] | None = None,
         max_turns: int = 100,
-        max_tokens: int | None = None,
     ) -> None:
         self.conversation = conversation
         self.usage = Usage()
@@ -52,7 +48,6 @@ class Agent:
         self._instructions = instructions
         self._approve = approve
         self._max_turns = max_turns
-        self._max_tokens = max_tokens
 
     def stream(self, task: str | None = None, *, output: Any = str) -> Generator[Any, None, None]:
         """The events of `Model.stream`, and `Summarizing`. With no task, it carries on."""
@@ -111,7 +106,7 @@ class Agent:
         """Whether a summary may help a cut-off reply, going by the totals before and after it."""
         read = after.input_tokens - before.input_tokens
         written = after.output_tokens - before.output_tokens
-        if self._max_tokens and written >= self._max_tokens:
+        if self._model.max_tokens and written >= self._model.max_tokens:
             return False
         return read > max(written, _FEWEST_TOKENS_TO_SUMMARIZE)
 

@@ -1,6 +1,8 @@
-"""Confines commands with Linux's Landlock. It is enforced whole, or refused at the start."""
+"""Confines commands with Linux's Landlock and seccomp. It is enforced whole, or refused at the start."""
 
+import errno
 import os
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -26,6 +28,7 @@ class Sandbox:
                 "There is no sandbox here: it needs Linux 6.7 or later with Landlock enabled."
             )
         self.network = network
+        self._no_tcp = None if network else _tcp_filter()
 
     @contextmanager
     def rules(self, *writable: str | os.PathLike[str]) -> Iterator[Callable[[], None]]:
@@ -43,4 +46,26 @@ class Sandbox:
             for folder in writable:
                 ruleset.allow_path(folder, content | entries)
             ruleset.allow_path(os.devnull, content)
-            yield ruleset.restrict
+
+            def confine() -> None:
+                ruleset.restrict()
+                if self._no_tcp:
+                    self._no_tcp()
+
+            yield confine
+
+
+def _tcp_filter() -> Callable[[], object]:
+    """Landlock judges `connect` and `bind`, which Multipath TCP and Fast Open get round."""
+    from seccompy import Action, ArgCmp, CmpOp, Filter
+
+    try:
+        rules = Filter(default=Action.ALLOW)
+        is_stream = ArgCmp(1, CmpOp.MASKED_EQ, socket.SOCK_STREAM, mask=0xF)
+        for family in (socket.AF_INET, socket.AF_INET6):
+            in_family = ArgCmp(0, CmpOp.MASKED_EQ, family, mask=0xFFFFFFFF)
+            rules.errno("socket", errno.EACCES, args=[in_family, is_stream])
+        rules.errno("io_uring_setup", errno.ENOSYS)  # it can make sockets too
+    except OSError as error:
+        raise UsageError(f"There is no sandbox here: {error}.") from None
+    return rules.load

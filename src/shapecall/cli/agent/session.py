@@ -104,7 +104,6 @@ def _agent(
         instructions=instructions_for(conversation.folder, sandbox),
         approve=approvals.of_call,
         max_turns=arguments.max_turns,
-        max_tokens=arguments.max_tokens,
     )
 
 
