@@ -125,7 +125,14 @@ class Shape:
             raise Invalid(TOO_DEEP) from None
         spans, absent = self.locate(value, grounds) if grounds else ({}, [])
         if fit.faults or absent:
-            raise Invalid(fit.faults + self._other_problems(source, fit) + absent)
+            # Of a null, "not found in the text" says all; "must be a string" invites a guess.
+            missing = {one.partition(": ")[0] for one in absent}
+            faults = [
+                one
+                for one in fit.faults + self._other_problems(source, fit)
+                if not (one.endswith("got null") and one.partition(": ")[0] in missing)
+            ]
+            raise Invalid(faults + absent)
         repairs += fit.repairs
         value = self._validate(source, fit)
         return Decoded(value, bounded(repairs) if repairs else (), source, spans)
