@@ -273,30 +273,6 @@ def test_tool_arguments_are_checked_and_results_are_a_source(connect, server):
     assert result.source[slice(*result.spans["[1]"])] == "250"
 
 
-@pytest.mark.parametrize(
-    ("query", "reply", "answer", "is_found"),
-    [
-        ("Zorg Ltd", "Nothing on ZORG LTD.", "Zorg", False),
-        (77.5, "Noted 77.50", 77.5, False),
-        ("the total is 77", '{"saved": "the total is 77"}', 77, False),
-        ("Zorg", "Zorg Ltd owes 5", "Zorg Ltd", True),
-        ("Zorg", "Results for Zorg: Zorg, Leeds", "Zorg", True),
-        ("Ann", "Nothing on Ann", "Ann", True),
-        (1, '{"count": 1}', 1, True),
-    ],
-)
-def test_a_tool_that_repeats_its_argument_is_no_source(
-    connect, server, query, reply, answer, is_found
-):
-    def search(query: str | float) -> str:
-        return reply
-
-    server.script(Say(calls=[call("search", {"query": query})]), [answer], [])
-    result = connect().run("Find Ann", tools=[search], output=list[Grounded[str | float]])
-    assert result.output == ([answer] if is_found else [])
-    assert is_found or "a tool only repeated it" in result.attempts[0].problems[0]
-
-
 @pytest.mark.parametrize("shape", [list[Grounded[str]], ground_all(list[str])])
 @pytest.mark.parametrize("way", ["stream", "async-stream"])
 def test_no_item_is_streamed_that_is_not_in_the_text(connect, server, shape):

@@ -14,7 +14,7 @@ from shapecall.loop.target import Target
 from shapecall.output.grounding import lark
 from shapecall.output.grounding.cues import cues
 from shapecall.output.grounding.narrow import with_enums, with_kinds
-from shapecall.output.grounding.source import Source, source_of
+from shapecall.output.grounding.source import Source, text_of
 from shapecall.output.refs import Schema
 from shapecall.output.shape import Shape
 from shapecall.tools import Tool
@@ -33,9 +33,9 @@ class Grounds:
     def source(self) -> Source:
         given = self._history.input
         others = [message for message in self._history.messages if message is not given]
-        source = source_of([given, *others] if given else others, self._date_order)
-        if source.text != self._source.text:  # else keep what has been read of it
-            self._source = source
+        text = text_of([given, *others] if given else others)
+        if text != self._source.text:
+            self._source = Source(text, self._date_order)
         return self._source
 
     def require_text(self, tools: Collection[Tool]) -> None:

@@ -29,7 +29,6 @@ FORMATS: dict[Any, Kind] = {"date": "date", "time": "time", "date-time": "dateti
 
 _READERS = {kind: SchemaValidator({"type": kind}) for kind in FORMATS.values()}
 _OFFERED = 16
-_ECHOED = "is not in the text; a tool only repeated it from its arguments"
 _NOT_GIVEN = "was not found in the text; it stays null unless the text has it"
 
 
@@ -44,8 +43,6 @@ def locate(value: Any, root: Place, source: Source) -> tuple[dict[str, Span], li
         elif span := next(filter(None, (source.find(*reading) for reading in readings)), None):
             steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
             spans["".join(steps).removeprefix(".")] = span
-        elif any(source.first_place(*reading) for reading in readings):
-            problems.append(note(path, f"{shown(written)} {_ECHOED}"))
         elif len(problems) <= MAX_NOTES:
             offer = _offer(source, *readings[0])
             problems.append(note(path, f"{shown(written)} is not in the text, which has {offer}"))

@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cached_property
-from itertools import starmap
 from typing import Any, Literal
 
 import regex
@@ -20,9 +19,6 @@ from shapecall.output.grounding.words import Span, Words
 
 Kind = Literal["text", "number", "date", "time", "datetime"]
 
-Call = tuple[Any, Span]
-"""The arguments that the model gave a tool, and where the result is in the text."""
-
 SEPARATOR = "\n¶\n"
 """Stands between texts. It is not white space, so no value is found across two of them."""
 
@@ -31,9 +27,8 @@ _HYPHENATION = regex.compile(r"(?<=\p{L})[-‐\xad] *\r?\n *(?=\p{Ll})")
 
 
 class Source:
-    def __init__(self, text: str, date_order: str | None, calls: Sequence[Call] = ()) -> None:
+    def __init__(self, text: str, date_order: str | None) -> None:
         self.text = text
-        self._calls = calls
         self._date_order = date_order
         self._tables: dict[Kind, dict[Any, Span]] = {}
 
@@ -49,13 +44,6 @@ class Source:
             )
 
     def find(self, kind: Kind, value: Any) -> Span | None:
-        """The first place, but for one where a tool only repeats what the model gave it."""
-        span = self.first_place(kind, value)
-        if span and self._calls and not self._unechoed.text[slice(*span)].strip("¶"):
-            return self._unechoed.first_place(kind, value)
-        return span
-
-    def first_place(self, kind: Kind, value: Any) -> Span | None:
         if kind == "text":
             return self.words.find(value) or self._unhyphenated.find(value)
         table = self.values(kind)
@@ -63,16 +51,6 @@ class Source:
             # A zone counts only where both the text and the value have one.
             return table.get(value.replace(tzinfo=None)) or self._zoned[kind].get(value)
         return table.get(value)
-
-    @cached_property
-    def _unechoed(self) -> "Source":
-        """With each argument struck out once in its result. A second mention is the tool's own."""
-        letters = list(self.text)
-        for arguments, (offset, end) in self._calls:
-            result = self.part(self.text[offset:end])
-            for start, stop in filter(None, starmap(result.find, _values_in(arguments))):
-                letters[offset + start : offset + stop] = "¶" * (stop - start)
-        return self.part("".join(letters))
 
     @cached_property
     def words(self) -> Words:
@@ -119,15 +97,6 @@ def _first_places(found: Iterable[tuple[Span, Decimal | date | time]]) -> dict[A
     return table
 
 
-def _values_in(arguments: Any) -> Iterator[tuple[Kind, Any]]:
-    """Not those of one character, which a result has too often by chance."""
-    if isinstance(arguments, dict | list):
-        for item in arguments.values() if isinstance(arguments, dict) else arguments:
-            yield from _values_in(item)
-    elif type(arguments) in (str, int, float, Decimal) and len(written := str(arguments)) > 1:
-        yield ("text", written) if type(arguments) is str else ("number", Decimal(written))
-
-
 def given_source(text: object, date_order: str | None) -> Source:
     if not isinstance(text, str) or not text.strip():
         raise UsageError(
@@ -136,21 +105,14 @@ def given_source(text: object, date_order: str | None) -> Source:
     return Source(text, date_order)
 
 
-def source_of(messages: Sequence[Message], date_order: str | None) -> Source:
+def text_of(messages: Sequence[Message]) -> str:
     """What the user and the tools said. Nothing that the model or the loop wrote is in it."""
-    arguments: dict[str, Any] = {}
-    texts, calls, offset = [], [], 0
-    for message in messages:
-        arguments |= {call.id: call.arguments for call in message.calls}
-        if message.role == "assistant" or message.is_error or message.is_note:
-            continue
-        text = _as_read(message.text) if message.role == "tool" else message.text
-        if text.strip():
-            texts.append(text)
-            if given := arguments.get(message.call_id):
-                calls.append((given, (offset, offset + len(text))))
-            offset += len(text) + len(SEPARATOR)
-    return Source(SEPARATOR.join(texts), date_order, calls)
+    texts = [
+        _as_read(message.text) if message.role == "tool" else message.text
+        for message in messages
+        if message.role != "assistant" and not (message.is_error or message.is_note)
+    ]
+    return SEPARATOR.join(filter(str.strip, texts))
 
 
 def _as_read(result: str) -> str:
