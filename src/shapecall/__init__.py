@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from shapecall.files import PDF, Image
     from shapecall.messages import Message, ToolCall
     from shapecall.model import AsyncModel, Model
+    from shapecall.output.decode import decode
     from shapecall.output.grounding.mark import Grounded, ground_all
-    from shapecall.output.shape import decode
     from shapecall.tools import Tool, tool
     from shapecall.usage import Usage
 
@@ -63,10 +63,10 @@ _MODULES = (
     "errors",
     "messages",
     "events",
-    "output.shape",
+    "output.decode",
+    "output.grounding.mark",
     "tools",
     "model",
-    "output.grounding.mark",
 )
 
 if not TYPE_CHECKING:

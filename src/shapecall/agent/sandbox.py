@@ -1,4 +1,4 @@
-"""Confines commands with Linux's Landlock and seccomp. It is enforced whole, or refused at the start."""
+"""Confines commands with Landlock and seccomp. It is enforced whole, or refused at the start."""
 
 import errno
 import os

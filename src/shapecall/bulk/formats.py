@@ -58,8 +58,8 @@ def require(module: str, purpose: str) -> Any:
         return import_module(module)
     except ImportError:
         raise UsageError(
-            f'{purpose} needs the "docs" extra. In your clone of Shapecall, run'
-            ' uv sync --inexact --extra docs, or pip install ".[docs]".'
+            f'{purpose} needs the "documents" extra. In your clone of Shapecall, run'
+            ' uv sync --inexact --extra documents, or pip install ".[documents]".'
         ) from None
 
 

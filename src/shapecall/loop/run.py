@@ -25,8 +25,9 @@ from shapecall.loop.target import Target, require_count
 from shapecall.loop.thinking import without_thinking
 from shapecall.loop.written_calls import describes_calls, lift_calls, read_choice
 from shapecall.messages import Message, Native, ToolCall
+from shapecall.output.decode import DateOrder, require_date_order
 from shapecall.output.problems import Invalid
-from shapecall.output.shape import DateOrder, Decoded, require_date_order, shape_of
+from shapecall.output.shape import Decoded, shape_of
 from shapecall.patterns import pattern
 from shapecall.tools import toolbox
 from shapecall.transport.retry import RetryPolicy

@@ -8,12 +8,12 @@ import json
 import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args, overload
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic_core import SchemaError
 
-from shapecall.errors import Attempt, InvalidOutputError, UsageError, one_line
+from shapecall.errors import UsageError, one_line
 from shapecall.output import refs
 from shapecall.output.envelope import (
     ECHO,
@@ -35,12 +35,8 @@ from shapecall.output.validators import SchemaValidator, TypeValidator
 from shapecall.output.values import TOO_DEEP, read_clean, write_json
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeForm
-
     from shapecall.output.grounding.source import Source
 
-T = TypeVar("T")
-DateOrder = Literal["DMY", "MDY", "YMD"]
 Spans = dict[str, tuple[int, int]]
 
 _CACHE_SIZE = 512
@@ -282,45 +278,3 @@ def _type_shape(spec: Any) -> Shape:
 
         schema, marks = grounded_schema(adapter), Guide(outline.schema).root
     return Shape(spec, schema, outline.schema, TypeValidator(adapter, not outline.converts), marks)
-
-
-def require_date_order(order: object) -> None:
-    if order is not None and order not in get_args(DateOrder):
-        raise UsageError(f"date_order must be DMY, MDY or YMD, not {one_line(repr(order), 40)}.")
-
-
-@overload
-def decode(
-    shape: dict[str, Any],
-    text: str,
-    *,
-    source: str | None = ...,
-    date_order: DateOrder | None = ...,
-) -> Any: ...
-@overload
-def decode(
-    shape: type[T], text: str, *, source: str | None = ..., date_order: DateOrder | None = ...
-) -> T: ...
-@overload
-def decode(
-    shape: "TypeForm[T]", text: str, *, source: str | None = ..., date_order: DateOrder | None = ...
-) -> T: ...
-def decode(
-    shape: Any, text: str, *, source: str | None = None, date_order: DateOrder | None = None
-) -> Any:
-    """Read a model's reply as a value of `shape`, or raise `InvalidOutputError`.
-
-    Grounded fields must occur in `source`.
-    """
-    if not isinstance(text, str):
-        raise UsageError(f"The reply to decode must be a str, not {type(text).__name__}")
-    require_date_order(date_order)
-    known, grounds = shape_of(shape), None
-    if known.is_grounded:
-        from shapecall.output.grounding.source import given_source
-
-        grounds = given_source(source, date_order)
-    try:
-        return known.decode(text, grounds=grounds).value
-    except Invalid as invalid:
-        raise InvalidOutputError(known.name, [Attempt(text, invalid.problems)]) from None
