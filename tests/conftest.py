@@ -1,5 +1,6 @@
 import asyncio
 import json
+import logging
 import os
 from pathlib import Path
 
@@ -15,6 +16,14 @@ def _no_real_accounts(monkeypatch):
     for name in list(os.environ):
         if name.endswith(endings):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _plain_logger():
+    """The CLI takes the logger over, and some tests run it in this process."""
+    logger = logging.getLogger("shapecall")
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture
