@@ -105,7 +105,7 @@ def _split(address: str) -> SplitResult | None:
         is_whole = url.scheme in ("http", "https") and url.hostname and url.port != 0
     except ValueError:
         return None
-    return url if is_whole and " " not in url.netloc else None
+    return url if is_whole and url.netloc.isprintable() and " " not in url.netloc else None
 
 
 def _proxy_for(url: SplitResult) -> str | None:

@@ -8,7 +8,8 @@ import socket
 import ssl
 import weakref
 import zlib
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import lru_cache
 from time import monotonic
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -22,27 +23,22 @@ from shapecall.wires.failures import Failure
 _READ_SIZE = 2**16
 _CHUNK_HEAD = pattern(rb"([0-9a-fA-F]+)\r\n")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-_Connection = http.client.HTTPConnection
 
 
 class _TimedReader(io.RawIOBase):
     """A socket's own timeout starts again with every byte; this one is a deadline."""
 
     def __init__(self, sock: socket.socket, deadline: float) -> None:
-        self._socket, self._file, self.deadline = sock, sock.makefile("rb", 0), deadline
+        self._socket, self.deadline = sock, deadline
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int | None:
+    def readinto(self, buffer: Any) -> int:
         if (remaining := self.deadline - monotonic()) <= 0:
             raise TimeoutError
         self._socket.settimeout(remaining)
-        return self._file.readinto(buffer)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+        return self._socket.recv_into(buffer)
 
     def makefile(self, mode: str) -> io.BufferedReader:
         """All that a response asks of its socket."""
@@ -50,9 +46,9 @@ class _TimedReader(io.RawIOBase):
 
 
 class _Response(http.client.HTTPResponse):
-    def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
-        self.reader = _TimedReader(sock, monotonic() + (sock.gettimeout() or 0))
-        super().__init__(cast(socket.socket, self.reader), *args, **options)
+    def __init__(self, sock: socket.socket, deadline: float) -> None:
+        self.reader = _TimedReader(sock, deadline)
+        super().__init__(cast(socket.socket, self.reader), method="POST")
 
     def begin(self) -> None:
         super().begin()
@@ -83,10 +79,10 @@ class Pool:
     """A model's idle connections, shared by its threads but never with a forked child."""
 
     def __init__(self) -> None:
-        self._idle: dict[tuple[int, str], list[_Connection]] = {}
+        self._idle: dict[tuple[int, str], list[socket.socket]] = {}
         weakref.finalize(self, _close_all, self._idle)
 
-    def idle(self, endpoint: Endpoint) -> list[_Connection]:
+    def idle(self, endpoint: Endpoint) -> list[socket.socket]:
         return self._idle.setdefault((os.getpid(), endpoint.origin), [])
 
     def line(self) -> "Line":
@@ -99,23 +95,19 @@ class Pool:
 class Line:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._connection: _Connection | None = None
+        self._socket: socket.socket | None = None
         self._response: _Response | None = None
 
     def send(self, endpoint: Endpoint, body: bytes, timeout: float) -> Head:
-        self._idle = self._pool.idle(endpoint)
-        self._connection = connection = _reusable(self._idle) or _new(endpoint, timeout)
-        target, headers = endpoint.target, endpoint.headers
-        if endpoint.proxy and endpoint.origin.startswith("http:"):
-            target, headers = endpoint.origin + target, headers | _proxy_headers(endpoint.proxy)
+        self._idle, deadline = self._pool.idle(endpoint), monotonic() + timeout
         try:
-            if connection.sock is None:
-                connection.connect()
-            connection.sock.settimeout(timeout)
+            self._socket = sock = _reusable(self._idle) or _connect(endpoint, timeout)
+            sock.settimeout(timeout)
             # A server may refuse a request, and say why, before it has read all of it.
             with suppress(BrokenPipeError, ConnectionResetError):
-                connection.request("POST", target, body, headers)
-            self._response = response = cast(_Response, connection.getresponse())
+                sock.sendall(b"%b%d\r\n\r\n%b" % (_request_head(endpoint), len(body), body))
+            self._response = response = _Response(sock, deadline)
+            response.begin()
         except (OSError, http.client.HTTPException, UnicodeError) as error:
             raise _failure(error) from None
         received = {name.lower(): value for name, value in response.headers.raw_items()}
@@ -144,44 +136,63 @@ class Line:
             self.read(DRAIN_TIMEOUT)
 
     def close(self) -> None:
-        for held in (self._response, self._connection):
+        for held in (self._response, self._socket):
             if held:
                 held.close()
-        self._response = self._connection = None
+        self._response = self._socket = None
 
-    def _release(self, response: http.client.HTTPResponse) -> None:
-        response.close()
-        if self._connection and self._connection.sock:
-            self._idle.append(self._connection)
-        self._response = self._connection = None
+    def _release(self, response: _Response) -> None:
+        if self._socket and not response.will_close:
+            self._idle.append(self._socket)
+            self._socket = None
+        self.close()
 
 
-def _reusable(idle: list[_Connection]) -> _Connection | None:
+def _reusable(idle: list[socket.socket]) -> socket.socket | None:
     try:
         while True:
-            connection = idle.pop()
+            sock = idle.pop()
             watch = _Selector()
-            watch.register(connection.sock, selectors.EVENT_READ)
+            watch.register(sock, selectors.EVENT_READ)
             if not watch.select(0):
-                return connection
-            connection.close()  # an idle socket is readable only once the server has left
+                return sock
+            sock.close()  # an idle socket is readable only once the server has left
     except IndexError:
         return None
 
 
-def _new(endpoint: Endpoint, timeout: float) -> _Connection:
+def _connect(endpoint: Endpoint, timeout: float) -> socket.socket:
     url, patience = urlsplit(endpoint.origin), min(timeout, CONNECT_TIMEOUT)
     proxy = urlsplit(endpoint.proxy) if endpoint.proxy else None
     host, port = (proxy.hostname or "", proxy.port or 80) if proxy else (url.netloc, None)
     if url.scheme == "http":
-        connection = _Connection(host, port, timeout=patience)
+        connection = http.client.HTTPConnection(host, port, timeout=patience)
     else:
         context = tls_context()
         connection = http.client.HTTPSConnection(host, port, timeout=patience, context=context)
         if endpoint.proxy:
             connection.set_tunnel(url.netloc, headers=_proxy_headers(endpoint.proxy))
-    connection.response_class = _Response
-    return connection
+    with closing(connection):
+        connection.connect()
+        sock: socket.socket = connection.sock
+        connection.sock = None
+    return sock
+
+
+@lru_cache(maxsize=64)
+def _request_head(endpoint: Endpoint) -> bytes:
+    """Up to the body's length. The endpoint has checked every part, once and not for each call."""
+    host = endpoint.origin.partition("://")[2]
+    target = endpoint.target
+    headers = {"host": host if host.isascii() else host.encode("idna").decode()}
+    headers |= {"accept-encoding": "identity", **endpoint.headers}
+    if endpoint.proxy and endpoint.origin.startswith("http:"):
+        target, headers = (
+            f"http://{headers['host']}{target}",
+            headers | _proxy_headers(endpoint.proxy),
+        )
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"POST {target} HTTP/1.1\r\n{lines}content-length: ".encode()
 
 
 def _proxy_headers(proxy: str) -> dict[str, str]:
@@ -189,7 +200,7 @@ def _proxy_headers(proxy: str) -> dict[str, str]:
     return {"proxy-authorization": basic_auth(url)} if url.username else {}
 
 
-def _close_all(idle: dict[tuple[int, str], list[_Connection]]) -> None:
+def _close_all(idle: dict[tuple[int, str], list[socket.socket]]) -> None:
     for connections in list(idle.values()):
         with suppress(IndexError):
             while True:
