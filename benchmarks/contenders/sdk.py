@@ -51,7 +51,7 @@ def loop(wire, url, variant):
 
     runner, tools = client_for(wire, url).beta.messages.tool_runner, [beta_tool(convert)]
     arguments = {"model": "test", "max_tokens": 1000, "messages": MESSAGES, "tools": tools}
-    return lambda: runner(**arguments).until_done().content[0].text
+    return lambda: runner(**arguments, thread=False).until_done().content[0].text
 
 
 def stream(wire, url, variant):
