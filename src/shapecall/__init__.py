@@ -58,15 +58,15 @@ __all__ = [
     "tool",
 ]
 
-# Lightest first: a name is imported on first use, so `shapecall --help` loads none of this.
+# Searched in order: a name is imported on first use, so `shapecall --help` loads none of this.
 _MODULES = (
     "errors",
     "messages",
     "events",
     "output.decode",
-    "output.grounding.mark",
     "tools",
     "model",
+    "output.grounding.mark",
 )
 
 if not TYPE_CHECKING:
