@@ -6,14 +6,12 @@ The history holds ordinary calls and results all the same; they become text only
 import json
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 from shapecall.loop.wording import schema_text
 from shapecall.messages import Message
-from shapecall.output.refs import inline_refs
+from shapecall.output.refs import inline_refs, moved
 from shapecall.output.shape import Shape, shape_of
 from shapecall.tools import ToolSpec
-from shapecall.wires.base import Json
 
 ANSWER = "answer"
 
@@ -29,7 +27,7 @@ def choice_shape(tools: tuple[ToolSpec, ...], answer: Shape | None) -> Shape:
         {
             "type": "object",
             "properties": {
-                key: _moved(inline_refs(schema), f"#/anyOf/{index}/properties/{key}")
+                key: moved(inline_refs(schema), f"#/anyOf/{index}/properties/{key}")
                 for key, schema in properties.items()
             },
             "required": list(properties),
@@ -38,18 +36,6 @@ def choice_shape(tools: tuple[ToolSpec, ...], answer: Shape | None) -> Shape:
         for index, properties in enumerate(branches)
     ]
     return shape_of({"title": "action", "anyOf": choices})
-
-
-def _moved(schema: Any, pointer: str) -> Any:
-    """The schema with its references to itself pointing at its new place."""
-    if isinstance(schema, list):
-        return [_moved(item, pointer) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    moved: Json = {key: _moved(value, pointer) for key, value in schema.items()}
-    if isinstance(ref := moved.get("$ref"), str) and ref.startswith("#"):
-        moved["$ref"] = pointer + ref[1:]
-    return moved
 
 
 def instructions(tools: Sequence[ToolSpec], answer: Shape | None, wrapper: str | None) -> str:

@@ -192,7 +192,7 @@ class Run:
     def _decode(self, plan: Plan, reply: Reply, text: str) -> Decoded:
         # With no tools in play, our decoder says more than the server about what was wrong.
         if reply.stop == "discarded" or (reply.stop == "malformed" and self._tools):
-            raise Invalid((one_line(reply.reason, 600),), attempted=True)
+            raise Invalid(one_line(reply.reason, 600))
         if self._shape:
             grounds = self._grounds.source if self._grounds else None
             return self._shape.decode(text, plan.form, grounds=grounds)

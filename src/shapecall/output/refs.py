@@ -66,6 +66,18 @@ def localised(schema: Schema) -> Schema:
     return root
 
 
+def moved(schema: Any, pointer: str) -> Any:
+    """A copy whose references to itself still hold once it is put at `pointer`."""
+    if isinstance(schema, list):
+        return [moved(item, pointer) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    result = {key: moved(value, pointer) for key, value in schema.items()}
+    if isinstance(ref := result.get("$ref"), str) and ref.startswith("#"):
+        result["$ref"] = pointer + ref[1:]
+    return result
+
+
 def resolve(root: Schema, ref: str) -> Any:
     """What a pointer names. Raises LookupError for any other reference."""
     if ref != "#" and not ref.startswith("#/"):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from types import GenericAlias
 from typing import Annotated, Any, get_args, get_origin
 
+from shapecall.output.refs import moved
+
 
 def item_type(spec: Any) -> Any:
     """The type of the elements of a list-like type, or None."""
@@ -31,10 +33,10 @@ def item_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
     if not reaches_out and shared.keys().isdisjoint(items):
         return {**shared, **items}
     # References reach into the list's own schema, so the element's must carry all of it.
-    moved = json.loads(json.dumps(schema).replace('"$ref": "#', '"$ref": "#/$defs/list'))
-    moved = {key: value for key, value in moved.items() if key not in ("$id", "id", "$schema")}
+    whole = {key: value for key, value in schema.items() if key not in ("$id", "id", "$schema")}
+    definitions = {"list": moved(whole, "#/$defs/list")}
     dialect = {key: schema[key] for key in ("$schema",) if key in schema}
-    return {**dialect, "$ref": "#/$defs/list/items", "$defs": {"list": moved}}
+    return {**dialect, "$ref": "#/$defs/list/items", "$defs": definitions}
 
 
 def structure(spec: Any) -> Any:
