@@ -9,6 +9,7 @@ from shapecall.loop.history import Input
 from shapecall.loop.run import Options, Run
 from shapecall.loop.target import Settings, Target, ToolCalling
 from shapecall.many import Batch, ManyOptions, Outcome, checked, on_tasks, on_threads
+from shapecall.transport.http.pool import Pool
 from shapecall.transport.pacing import Pace
 from shapecall.transport.retry import RetryPolicy
 from shapecall.transport.steps import Steps
@@ -58,12 +59,11 @@ class _Base:
         return self._target.settings
 
     def __setstate__(self, settings: Settings) -> None:
-        self._target = Target(settings)
+        self._target = Target(settings, self._open())
         self._policy = RetryPolicy(settings.transport_retries)
         self._pace = Pace()
-        self._open()
 
-    def _open(self) -> None:
+    def _open(self) -> Pool:
         raise NotImplementedError
 
     @property
@@ -96,10 +96,12 @@ class _Base:
 class Model(_Base):
     """A model named `provider:model`. Reusable, thread-safe, picklable and usable after fork."""
 
-    def _open(self) -> None:
-        from shapecall.transport import sync_driver, sync_http
+    def _open(self) -> Pool:
+        from shapecall.transport.http.blocking import BlockingPool
+        from shapecall.transport.sync_driver import drive
 
-        self._drive, self._pool = sync_driver.drive, sync_http.Pool()
+        self._drive = drive
+        return BlockingPool()
 
     @overload
     def run(self, input: Input | None = None, **options: Unpack[Options]) -> Result[str]: ...
@@ -115,7 +117,7 @@ class Model(_Base):
         self, input: Input | None = None, *, output: Any = str, **options: Unpack[Options]
     ) -> Any:
         """Ask, run the tools that the model calls, and correct its answer until it is valid."""
-        events = self._drive(self._steps(input, output, False, options), self._pool.line())
+        events = self._drive(self._steps(input, output, False, options))
         return deque(events, maxlen=1).pop()
 
     @overload
@@ -142,7 +144,7 @@ class Model(_Base):
         self, input: Input | None = None, *, output: Any = str, **options: Unpack[Options]
     ) -> Any:
         """`run` as events. The last one is the `Result`."""
-        return self._drive(self._steps(input, output, True, options), self._pool.line())
+        return self._drive(self._steps(input, output, True, options))
 
     @overload
     def extract_many(
@@ -173,11 +175,11 @@ class Model(_Base):
     def _many(self, shape: Any, inputs: Inputs, ordered: bool, options: ManyOptions) -> Any:
         batch = Batch(self._target, self._pace, shape, ordered, options)
         inputs = checked(inputs, Iterable)
-        return on_threads(batch, inputs, lambda steps: self._drive(steps, self._pool.line()))
+        return on_threads(batch, inputs, self._drive)
 
     def close(self) -> None:
         """Close idle connections. The model can still be used."""
-        self._pool.close()
+        self._target.pool.close()
 
     def __enter__(self) -> Self:
         return self
@@ -189,10 +191,12 @@ class Model(_Base):
 class AsyncModel(_Base):
     """`Model`, awaited. One may serve several event loops."""
 
-    def _open(self) -> None:
-        from shapecall.transport import async_driver, async_http
+    def _open(self) -> Pool:
+        from shapecall.transport.async_driver import drive
+        from shapecall.transport.http.evented import EventedPool
 
-        self._drive, self._pool = async_driver.drive, async_http.Pool()
+        self._drive = drive
+        return EventedPool()
 
     @overload
     async def run(self, input: Input | None = None, **options: Unpack[Options]) -> Result[str]: ...
@@ -208,7 +212,7 @@ class AsyncModel(_Base):
         self, input: Input | None = None, *, output: Any = str, **options: Unpack[Options]
     ) -> Any:
         """Ask, run the tools that the model calls, and correct its answer until it is valid."""
-        events = self._drive(self._steps(input, output, False, options), self._pool.line())
+        events = self._drive(self._steps(input, output, False, options))
         return [event async for event in events][-1]
 
     @overload
@@ -237,7 +241,7 @@ class AsyncModel(_Base):
         self, input: Input | None = None, *, output: Any = str, **options: Unpack[Options]
     ) -> Any:
         """`run` as events. The last one is the `Result`."""
-        return self._drive(self._steps(input, output, True, options), self._pool.line())
+        return self._drive(self._steps(input, output, True, options))
 
     @overload
     def extract_many(
@@ -268,11 +272,14 @@ class AsyncModel(_Base):
     def _many(self, shape: Any, inputs: AsyncInputs, ordered: bool, options: ManyOptions) -> Any:
         batch = Batch(self._target, self._pace, shape, ordered, options)
         inputs = checked(inputs, Iterable, AsyncIterable)
-        return on_tasks(batch, inputs, lambda steps: self._drive(steps, self._pool.line()))
+        return on_tasks(batch, inputs, self._drive)
 
     async def close(self) -> None:
         """Close this event loop's connections. The model can still be used."""
-        await self._pool.close()
+        import asyncio
+
+        self._target.pool.close()
+        await asyncio.sleep(0)  # asyncio closes the sockets on its next round
 
     async def __aenter__(self) -> Self:
         return self

@@ -12,7 +12,11 @@ from typing import Any
 from pydantic_core import to_json
 
 from shapecall.model import AsyncModel, Model, _Base
-from shapecall.transport.steps import Head
+from shapecall.transport.endpoint import Endpoint
+from shapecall.transport.http.connection import Connection
+from shapecall.transport.http.pool import Pool
+from shapecall.transport.http.response import Response
+from shapecall.transport.steps import Steps
 
 __all__ = ["AsyncScriptedModel", "Call", "Reply", "Request", "ScriptedModel"]
 
@@ -68,7 +72,11 @@ class _Scripted(_Base):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (list(self.replies),), self.__getstate__()
 
-    def _respond(self, body: bytes) -> tuple[Head, list[bytes]]:
+    def _open(self) -> Pool:
+        super()._open()
+        return _ScriptedPool(self._respond)
+
+    def _respond(self, body: bytes) -> list[bytes]:
         self.requests.append(request := Request(json.loads(body)))
         if not self.replies:
             raise AssertionError(f"The script has no reply for request {len(self.requests)}.")
@@ -80,59 +88,41 @@ class _Scripted(_Base):
             reply = Reply(calls=[reply])
         elif not isinstance(reply, Reply):
             reply = Reply(_text(reply))
-        return Head(200, {"content-type": "text/event-stream"}), _events(reply, len(body))
+        return _events(reply, len(body))
 
 
 class ScriptedModel(_Scripted, Model):
     """A `Model` that gives the scripted replies in turn, and keeps its `requests`."""
 
-    def _open(self) -> None:
-        super()._open()
-        self._pool = _Pool(lambda: _Line(self._respond), lambda: None)  # type: ignore[assignment]
-
 
 class AsyncScriptedModel(_Scripted, AsyncModel):
     """The same as an `AsyncModel`."""
 
-    def _open(self) -> None:
-        async def close() -> None:
-            pass
 
-        super()._open()
-        self._pool = _Pool(lambda: _AsyncLine(self._respond), close)  # type: ignore[assignment]
-
-
-@dataclass
-class _Pool:
-    line: Callable[[], Any]
-    close: Callable[[], Any]
-
-
-class _Line:
-    def __init__(self, respond: Callable[[bytes], tuple[Head, list[bytes]]]) -> None:
+class _ScriptedPool(Pool):
+    def __init__(self, respond: Callable[[bytes], list[bytes]]) -> None:
         self._respond = respond
 
-    def send(self, endpoint: object, body: bytes, timeout: float) -> Any:
-        head, events = self._respond(body)
-        self._events = iter(events)
-        return self._give(head)
-
-    def read(self, timeout: float) -> Any:
-        return self._give(next(self._events, b""))
-
-    def drain(self) -> Any:
-        return self._give(None)
+    def post(self, endpoint: Endpoint, body: bytes, deadline: float) -> Steps[Connection]:
+        yield from ()
+        return _Playback(self._respond(body))
 
     def close(self) -> None:
         pass
 
-    def _give(self, value: Any) -> Any:
-        return value
 
+class _Playback(Connection):
+    def __init__(self, events: list[bytes]) -> None:
+        self._events = iter(events)
+        self.response = Response()
+        self.response.feed(b"HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\n")
 
-class _AsyncLine(_Line):
-    async def _give(self, value: Any) -> Any:
-        return value
+    def receive(self, deadline: float) -> Steps[None]:
+        yield from ()
+        self.response.feed(next(self._events, b""))
+
+    def close(self) -> None:
+        pass
 
 
 def _text(value: Any) -> str:

@@ -50,8 +50,8 @@ class Asker(NamedTuple):
             if narrator:
                 narrator.begin(plan)
             try:
-                timeout = target.settings.timeout
-                return plan, (yield from exchange(endpoint, body, timeout, policy, narrator))
+                pool, timeout = target.pool, target.settings.timeout
+                return plan, (yield from exchange(pool, endpoint, body, timeout, policy, narrator))
             except Failure as failure:
                 if failure.generation is not None and (plan.ask.tools or plan.ask.format):
                     return plan, _rejected_output(failure.generation, failure.message)

@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from shapecall import jsontext
 from shapecall.errors import UsageError
 from shapecall.transport.endpoint import Endpoint, endpoint_for
 from shapecall.wires.providers import MODES, PROVIDERS, Mode, Provider
+
+if TYPE_CHECKING:
+    from shapecall.transport.http.pool import Pool
 
 ToolCalling = Literal["auto", "native", "prompt"]
 
@@ -61,8 +64,8 @@ class Target:
 
     endpoint: Endpoint
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, pool: "Pool") -> None:
+        self.settings, self.pool = settings, pool
         prefix, _, self.model = str(settings.name).partition(":")
         prefix = prefix.lower()
         if prefix not in PROVIDERS or not (self.model or prefix == "local"):

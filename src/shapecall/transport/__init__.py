@@ -1,1 +1,1 @@
-"""HTTP: addresses and keys, retry policy, event framing, and the two clients."""
+"""Getting a reply: addresses and keys, HTTP, retries, event framing, and the two drivers."""

@@ -7,15 +7,15 @@ from inspect import isawaitable, iscoroutinefunction
 from typing import Any, TypeVar
 
 from shapecall.events import Progress
-from shapecall.transport.steps import Job, Line, Steps
+from shapecall.transport.steps import Job, Steps
 from shapecall.transport.threads import Outcome, in_thread, unpack
 
 T = TypeVar("T")
 
 
-async def drive(steps: Steps[T], line: Line) -> AsyncGenerator[Progress | T, None]:
+async def drive(steps: Steps[T]) -> AsyncGenerator[Progress | T, None]:
     """Yields the generator's events, then its result."""
-    io = _IO(line)
+    io = _IO()
     try:
         step = next(steps)
         while True:
@@ -33,15 +33,14 @@ async def drive(steps: Steps[T], line: Line) -> AsyncGenerator[Progress | T, Non
     except StopIteration as stop:
         result = stop.value
     finally:
-        line.close()
+        steps.close()
         for task in io.tasks:
             task.cancel()
     yield result
 
 
 class _IO:
-    def __init__(self, line: Line) -> None:
-        self.line = line
+    def __init__(self) -> None:
         self.tasks: set[asyncio.Task[Any]] = set()
 
     async def sleep(self, seconds: float) -> None:
@@ -53,19 +52,7 @@ class _IO:
     async def work(self, job: Job) -> Any:
         if iscoroutinefunction(job):
             return await job()
-        loop = asyncio.get_running_loop()
-        done: asyncio.Future[Outcome] = loop.create_future()
-
-        def settle(outcome: Outcome) -> None:
-            if not done.cancelled():
-                done.set_result(outcome)
-
-        def report(outcome: Outcome) -> None:
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(settle, outcome)
-
-        in_thread(job, report)
-        return await _settled(unpack(await done))
+        return await _settled(unpack(await on_thread(job)))
 
     async def start(self, job: Job) -> asyncio.Task[Any]:
         self.tasks.add(task := asyncio.create_task(self.work(job)))
@@ -74,6 +61,22 @@ class _IO:
     async def join(self, handle: asyncio.Task[Any]) -> Any:
         self.tasks.remove(handle)
         return await handle
+
+
+def on_thread(job: Job) -> asyncio.Future[Outcome]:
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[Outcome] = loop.create_future()
+
+    def settle(outcome: Outcome) -> None:
+        if not done.cancelled():
+            done.set_result(outcome)
+
+    def report(outcome: Outcome) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(settle, outcome)
+
+    in_thread(job, report)
+    return done
 
 
 async def _settled(value: Any) -> Any:

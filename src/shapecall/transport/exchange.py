@@ -1,26 +1,30 @@
-"""One request, from bytes to a `Reply`, with its retries. Free of I/O.
+"""One request, from bytes to a `Reply`, with its retries.
 
 A response is read by its content type, whatever was asked for. An unstreamed one must arrive
 whole within the timeout; a stream must never go that long without an event other than a ping.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import monotonic
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic_core import from_json
 
 from shapecall.errors import one_line
 from shapecall.events import Progress
 from shapecall.transport.endpoint import Endpoint
+from shapecall.transport.http.response import too_large
 from shapecall.transport.retry import RetryPolicy, take_advice
 from shapecall.transport.sse import EventFramer
-from shapecall.transport.steps import IO, Head, Steps, timed_out
-from shapecall.wires.base import Fold, Reply
+from shapecall.transport.steps import IO, Steps
+from shapecall.wires.base import Fold, Reply, Wire
 from shapecall.wires.failures import Failure, failure_in
 
-MAX_BODY_BYTES = 64 * 2**20
+if TYPE_CHECKING:
+    from shapecall.transport.http.connection import Connection
+    from shapecall.transport.http.pool import Pool
+
 MAX_STREAM_BYTES = 256 * 2**20
 
 _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
@@ -38,7 +42,12 @@ class Listener(Protocol):
 
 
 def exchange(
-    endpoint: Endpoint, body: bytes, timeout: float, policy: RetryPolicy, listener: Listener | None
+    pool: "Pool",
+    endpoint: Endpoint,
+    body: bytes,
+    timeout: float,
+    policy: RetryPolicy,
+    listener: Listener | None,
 ) -> Steps[Reply]:
     """Raises the last `Failure` once the policy gives up."""
     failures = 0
@@ -47,13 +56,13 @@ def exchange(
             yield _sleep(delay)
         try:
             deadline = monotonic() + timeout
-            head: Head = yield lambda io: io.line.send(endpoint, body, timeout)
-            content_type = head.headers.get("content-type", "").lower()
-            if head.status == 200 and "event-stream" in content_type:
-                return (yield from _read_stream(endpoint.wire.fold(), timeout, listener))
-            return (yield from _read_body(endpoint, head, deadline))
+            connection = yield from pool.post(endpoint, body, deadline)
+            status, headers = connection.response.status, connection.response.headers
+            if status == 200 and b"event-stream" in headers.get(b"content-type", b"").lower():
+                return (yield from _read_stream(connection, endpoint.wire, timeout, listener))
+            data = yield from connection.read_all(deadline)
+            return _read_body(endpoint.wire, status, headers, data)
         except Failure as failure:
-            yield _hang_up
             failures += 1
             failure.message = endpoint.redact(failure.message)
             if (wait := policy.after_failure(failure, failures)) is None:
@@ -70,58 +79,68 @@ def describe(failure: Failure, endpoint: Endpoint) -> str:
     return f"{endpoint.origin}{status}: {one_line(failure.message, 600)}"
 
 
-def _read_body(endpoint: Endpoint, head: Head, deadline: float) -> Steps[Reply]:
-    data = bytearray()
-    while chunk := (yield _read_by(deadline)):
-        data += chunk
-        if len(data) > MAX_BODY_BYTES:
-            raise Failure(f"the reply is over {MAX_BODY_BYTES >> 20} MB", head.status, False)
-    if 300 <= head.status < 400:
-        raise Failure("redirects are not followed; correct the base URL", head.status, False)
-    raw = bytes(data).removeprefix(b"\xef\xbb\xbf")
+def _read_body(wire: Wire, status: int, headers: Mapping[bytes, bytes], data: bytes) -> Reply:
+    if 300 <= status < 400:
+        raise Failure("redirects are not followed; correct the base URL", status, False)
+    data = data.removeprefix(b"\xef\xbb\xbf")
     try:
-        body = from_json(raw)
+        body = from_json(data)
     except ValueError:
-        body = raw[:4000].decode(errors="replace")
-    if not 200 <= head.status < 300:
-        raise take_advice(failure_in(body, head.status), head.headers)
+        body = data[:4000].decode(errors="replace")
+    if status >= 400:
+        raise take_advice(failure_in(body, status), headers)
     try:
         if isinstance(body, list):
             raise failure_in(body)
-        return endpoint.wire.read(body, raw).checked()
+        return wire.read(body, data).checked()
     except _MISSHAPEN:
-        raise _unreadable(raw) from None
+        raise _unreadable(data) from None
 
 
-def _read_stream(fold: Fold, timeout: float, listener: Listener | None) -> Steps[Reply]:
-    framer, size, patience = EventFramer(), 0, timeout
-    while not fold.ended:
-        started = monotonic()
-        try:
-            chunk: bytes = yield _read_by(started + patience)
-        except Failure:
-            if fold.complete:  # only the usage is lost
-                break
-            raise
-        # Time that the caller spends on an event is not the server's silence.
-        patience -= monotonic() - started
-        if (size := size + len(chunk)) > MAX_STREAM_BYTES:
-            raise Failure(f"the stream is over {MAX_STREAM_BYTES >> 20} MB", 200, False)
-        events = framer.feed(chunk) if chunk else framer.finish()
-        if _fold_events(fold, events, is_last=not chunk):
-            patience = timeout
-            if listener and (progress := listener.progress(fold)):
-                yield progress
-        if not chunk:
-            break
-    yield lambda io: io.line.drain()
-    yield _hang_up
+def _read_stream(
+    connection: "Connection", wire: Wire, timeout: float, listener: Listener | None
+) -> Steps[Reply]:
+    fold = wire.fold()
+    try:
+        yield from _follow(connection, fold, timeout, listener)
+    except BaseException:
+        connection.close()
+        raise
+    yield from connection.drain()
     if not fold.complete:
         raise Failure("the stream ended before the reply was complete")
     try:
         return fold.reply().checked()
     except _MISSHAPEN:
         raise _unreadable(b"") from None
+
+
+def _follow(
+    connection: "Connection", fold: Fold, timeout: float, listener: Listener | None
+) -> Steps[None]:
+    response, framer, size, patience = connection.response, EventFramer(), 0, timeout
+    while True:
+        chunk = response.take()
+        if (size := size + len(chunk)) > MAX_STREAM_BYTES:
+            raise too_large(MAX_STREAM_BYTES, 200)
+        is_alive = _fold_events(fold, framer.feed(chunk), is_last=False) if chunk else False
+        if response.is_whole and not fold.ended:
+            is_alive |= _fold_events(fold, framer.finish(), is_last=True)
+        if is_alive:
+            patience = timeout
+            if listener and (progress := listener.progress(fold)):
+                yield progress
+        if fold.ended or response.is_whole:
+            return
+        # Time that the caller spends on an event is not the server's silence.
+        started = monotonic()
+        try:
+            yield from connection.receive(started + patience)
+        except Failure:
+            if fold.complete:  # only the usage is lost
+                return
+            raise
+        patience -= monotonic() - started
 
 
 def _fold_events(fold: Fold, events: list[bytes], is_last: bool) -> bool:
@@ -147,15 +166,5 @@ def _unreadable(data: bytes) -> Failure:
     return Failure(f"the reply is not in the expected protocol: {shown or '(empty)'}", 200)
 
 
-def _read_by(deadline: float) -> Callable[[IO], Any]:
-    if (remaining := deadline - monotonic()) <= 0:
-        raise timed_out()
-    return lambda io: io.line.read(remaining)
-
-
 def _sleep(seconds: float) -> Callable[[IO], Any]:
     return lambda io: io.sleep(seconds)
-
-
-def _hang_up(io: IO) -> Any:
-    return io.call(io.line.close)

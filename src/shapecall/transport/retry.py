@@ -29,13 +29,13 @@ class RetryPolicy:
         return min(0.5 * 2.0 ** min(failures - 1, 10), 8.0) * random.uniform(0.75, 1.0)
 
 
-def take_advice(failure: Failure, headers: Mapping[str, str]) -> Failure:
+def take_advice(failure: Failure, headers: Mapping[bytes, bytes]) -> Failure:
     """Add what the response's headers say about trying again."""
-    advice = headers.get("x-should-retry")
-    if advice == "false" or (advice == "true" and not failure.is_out_of_credit):
-        failure.retryable = advice == "true"
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if (seconds := _seconds(headers.get(name, ""), unit)) is not None:
+    advice = headers.get(b"x-should-retry")
+    if advice == b"false" or (advice == b"true" and not failure.is_out_of_credit):
+        failure.retryable = advice == b"true"
+    for name, unit in ((b"retry-after-ms", 0.001), (b"retry-after", 1.0)):
+        if (seconds := _seconds(headers.get(name, b"").decode("latin-1"), unit)) is not None:
             failure.retry_after = max(seconds, 0.0)
             break
     return failure

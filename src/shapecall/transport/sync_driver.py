@@ -7,15 +7,14 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from shapecall.events import Progress
-from shapecall.transport.steps import Job, Line, Steps
+from shapecall.transport.steps import Job, Steps
 from shapecall.transport.threads import Outcome, in_thread, unpack
 
 T = TypeVar("T")
 
 
-def drive(steps: Steps[T], line: Line) -> Generator[Progress | T, None, None]:
+def drive(steps: Steps[T]) -> Generator[Progress | T, None, None]:
     """Yields the generator's events, then its result."""
-    io = _IO(line)
     try:
         step = next(steps)
         while True:
@@ -24,7 +23,7 @@ def drive(steps: Steps[T], line: Line) -> Generator[Progress | T, None, None]:
                 step = next(steps)
                 continue
             try:
-                outcome = step(io)
+                outcome = step(_IO)
             except Exception as error:
                 step = steps.throw(error)
             else:
@@ -32,14 +31,11 @@ def drive(steps: Steps[T], line: Line) -> Generator[Progress | T, None, None]:
     except StopIteration as stop:
         result = stop.value
     finally:
-        line.close()
+        steps.close()
     yield result
 
 
-class _IO:
-    def __init__(self, line: Line) -> None:
-        self.line = line
-
+class _Blocking:
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
@@ -58,6 +54,9 @@ class _IO:
 
     def join(self, handle: SimpleQueue[Outcome]) -> Any:
         return unpack(handle.get())
+
+
+_IO = _Blocking()
 
 
 def _finish(awaitable: Awaitable[T]) -> T:

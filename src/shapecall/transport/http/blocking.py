@@ -1,0 +1,69 @@
+"""Blocking sockets, shared by a model's threads but never with a forked child."""
+
+import os
+import socket
+import weakref
+from collections.abc import Hashable, Mapping
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from shapecall.transport.http.pool import Idle, Pool, close_all
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+_READ_SIZE = 2**16
+
+
+class BlockingSocket:
+    is_settled = True
+
+    def __init__(self, raw: socket.socket) -> None:
+        self.raw = raw
+
+    def secure(self, context: "SSLContext", name: str, deadline: float) -> None:
+        self.raw.settimeout(_left(deadline))
+        self.raw = context.wrap_socket(
+            self.raw, server_hostname=name, do_handshake_on_connect=False
+        )
+        self.raw.do_handshake()
+
+    def ask(self, request: bytes, deadline: float) -> bytes:
+        self.raw.settimeout(_left(deadline))
+        try:
+            self.raw.sendall(request)
+        except TimeoutError:
+            raise
+        except OSError:
+            pass  # A server may refuse a request, and say why, before it has read all of it.
+        return self.read(deadline)
+
+    def read(self, deadline: float) -> bytes:
+        self.raw.settimeout(_left(deadline))
+        return self.raw.recv(_READ_SIZE)
+
+    def close(self) -> None:
+        self.raw.close()
+
+
+class BlockingPool(Pool):
+    owner = staticmethod(os.getpid)
+
+    def __init__(self) -> None:
+        super().__init__()
+        weakref.finalize(self, _close_everyones, self._idle)
+
+    def connect(self, address: tuple[str, int], deadline: float) -> BlockingSocket:
+        return BlockingSocket(socket.create_connection(address, _left(deadline)))
+
+
+def _left(deadline: float) -> float:
+    """A socket's own timeout starts again with every call, so each is given what is left."""
+    if (seconds := deadline - monotonic()) <= 0:
+        raise TimeoutError
+    return seconds
+
+
+def _close_everyones(idle: Mapping[Hashable, Idle]) -> None:
+    for connections in idle.values():
+        close_all(connections)

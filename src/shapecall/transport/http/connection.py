@@ -1,0 +1,134 @@
+"""One connection: a socket of either kind, and the response that is arriving on it."""
+
+import os
+import selectors
+import socket
+from collections import deque
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Protocol
+
+from shapecall.transport.endpoint import Endpoint
+from shapecall.transport.http.response import MAX_BODY_BYTES, Response, too_large
+from shapecall.transport.http.route import Route
+from shapecall.transport.steps import Steps
+from shapecall.wires.failures import Failure
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+IDLE_SECONDS = 60.0
+"""Gateways forget a quiet connection without a word, and a request on it would hang."""
+
+_DRAIN_SECONDS = 0.05
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
+class Socket(Protocol):
+    """The methods that take a deadline are steps, and raise `OSError`."""
+
+    @property
+    def raw(self) -> socket.socket: ...
+
+    @property
+    def is_settled(self) -> bool:
+        """It is open, and holds nothing that is unsent or unread."""
+
+    def secure(self, context: "SSLContext", name: str, deadline: float) -> Any: ...
+
+    def ask(self, request: bytes, deadline: float) -> Any:
+        """Send, then `read`."""
+
+    def read(self, deadline: float) -> Any:
+        """The bytes that have arrived, waiting only if there are none; empty at the end."""
+
+    def close(self) -> None: ...
+
+
+class Connection:
+    """Each request ends with `read_all`, `drain` or `close`, after which it is not the caller's."""
+
+    def __init__(self, sock: Socket, route: Route, idle: "deque[Connection]") -> None:
+        self.socket, self.route, self._idle = sock, route, idle
+        self.response = Response()
+        self.expiry = 0.0
+        self._watch = _Selector()
+        self._watch.register(sock.raw.fileno(), selectors.EVENT_READ)
+        _tune(sock.raw)
+
+    def ask(self, request: bytes, deadline: float) -> Steps[None]:
+        """Send a request, and wait for the head of its response."""
+        response = self.response
+        response.expect()
+        try:
+            response.feed((yield lambda io: self.socket.ask(request, deadline)))
+        except OSError as error:
+            raise failure_from(error) from None
+        while not response.status:
+            yield from self.receive(deadline)
+
+    def receive(self, deadline: float) -> Steps[None]:
+        """Wait for more of the response."""
+        try:
+            if deadline <= monotonic():  # or a server that never pauses would never time out
+                raise TimeoutError
+            self.response.feed((yield lambda io: self.socket.read(deadline)))
+        except OSError as error:
+            raise failure_from(error) from None
+
+    def read_all(self, deadline: float) -> Steps[bytes]:
+        """The whole body. This ends the request."""
+        response = self.response
+        try:
+            data = response.take()
+            if not response.is_whole:
+                gathered = bytearray(data)
+                while not response.is_whole:
+                    yield from self.receive(deadline)
+                    gathered += response.take()
+                    if len(gathered) > MAX_BODY_BYTES:
+                        raise too_large(MAX_BODY_BYTES, response.status)
+                data = bytes(gathered)
+        finally:
+            self._release()
+        return data
+
+    def drain(self) -> Steps[None]:
+        """Give a stream a moment to end, so that the connection can be used again."""
+        try:
+            if not self.response.is_whole:
+                yield from self.receive(monotonic() + _DRAIN_SECONDS)
+        except Failure:
+            pass
+        finally:
+            self._release()
+
+    def can_serve(self, endpoint: Endpoint) -> bool:
+        is_fit = self.route.endpoint is endpoint and self.socket.is_settled
+        return is_fit and not self._watch.select(0)  # it is readable once the server has left
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def _release(self) -> None:
+        if not self.response.keeps_alive:
+            return self.close()
+        self.expiry = monotonic() + IDLE_SECONDS
+        self._idle.append(self)
+
+
+def failure_from(error: OSError | UnicodeError) -> Failure:
+    if isinstance(error, TimeoutError):
+        return Failure("timed out")
+    words = str(error) or type(error).__name__
+    if (type(error) is OSError or isinstance(error, ConnectionError)) and error.errno:
+        words = os.strerror(error.errno)  # asyncio's own words do not name the cause
+    # The ValueErrors are a bad host name and a bad certificate, and neither will pass.
+    return Failure(f"connection failed: {words}", retryable=not isinstance(error, ValueError))
+
+
+def _tune(sock: socket.socket) -> None:
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    # Probes keep gateways from forgetting a connection while the model thinks for minutes.
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    if quiet_time := getattr(socket, "TCP_KEEPIDLE", getattr(socket, "TCP_KEEPALIVE", None)):
+        sock.setsockopt(socket.IPPROTO_TCP, quiet_time, int(IDLE_SECONDS))
