@@ -4,6 +4,7 @@ A layer comes off only when it says nothing itself and cannot be part of the ans
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from shapecall.output.guide import Place, folded
@@ -11,10 +12,7 @@ from shapecall.output.problems import Invalid, shown
 from shapecall.output.reading.reader import read_json
 from shapecall.patterns import pattern
 
-MAX_LAYERS = 4
-ECHO = "the reply is the schema itself; give the values that it describes"
-
-
+_MAX_LAYERS = 4
 _NOT_AN_ANSWER = pattern(
     r"(?:\A|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
     r"(?:err|errors?|exceptions?|fail\w*|faults?|refus\w+|warnings?|invalid|rejected|missing|not"
@@ -73,8 +71,16 @@ def _describes_a_type(value: Any) -> bool:
     return is_typed or (value.keys() <= _SCHEMA_KEYWORDS and "type" not in value)
 
 
-def peel(value: Any, place: Place) -> tuple[Any, str] | None:
-    """What one layer holds and a note of its removal, or None if this is no such layer."""
+def layers(value: Any, place: Place) -> Iterator[tuple[Any, str]]:
+    """What each layer holds, from the outside in, with a note of its removal."""
+    for _ in range(_MAX_LAYERS):
+        if not (layer := _peel(value, place)):
+            return
+        yield layer
+        value = layer[0]
+
+
+def _peel(value: Any, place: Place) -> tuple[Any, str] | None:
     if isinstance(value, str):
         if place.taking[str] or not value.lstrip().startswith(("{", "[", '"', "```")):
             return None
@@ -129,7 +135,7 @@ def _is_wrapper(key: str, inner: Any, place: Place) -> bool:
     if isinstance(inner, dict | list) or key.lower() in _NEUTRAL_KEYS:
         return inner is not None or bool(place.taking[type(None)])
     return isinstance(inner, str) and (
-        folded(inner) in place.folded_words or peel(inner, place) is not None
+        folded(inner) in place.folded_words or _peel(inner, place) is not None
     )
 
 

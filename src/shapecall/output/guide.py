@@ -5,15 +5,15 @@ certainly wrong as it stands. Judging values is left to the validator. Places ar
 first visited, which is what makes recursive schemas finite.
 """
 
-import re
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
-from urllib.parse import unquote
 
-Schema = dict[str, Any]
+from shapecall.output import refs
+from shapecall.output.refs import Schema
+from shapecall.patterns import pattern
 
 GROUNDED = "x-grounded"
 TIMES = ("date", "time", "datetime", "timedelta")
@@ -29,11 +29,12 @@ _TYPES: dict[str, set[type]] = {
 }
 _EVERY_TYPE = frozenset(kind for kinds in _TYPES.values() for kind in kinds)
 _MAX_COMBINATIONS = 256
+_BETWEEN_WORDS = pattern(r"(?<=[^\W\d_])[ _-](?=[^\W_])")
 
 
 def folded(name: str) -> str:
     """A key or choice without its letter case and the separators between its words."""
-    return re.sub(r"(?<=[^\W\d_])[ _-](?=[^\W_])", "", name.strip().rstrip("_").casefold())
+    return _BETWEEN_WORDS.sub("", name.strip().rstrip("_").casefold())
 
 
 def by_folded(names: Iterable[str]) -> dict[str, str]:
@@ -49,7 +50,7 @@ class Guide:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._is_old_draft = "draft-0" in str(schema.get("$schema"))
+        self._ignores_siblings = refs.ignores_siblings(schema)
         self._places: dict[tuple[int, ...], Place] = {}
         self.root = self.place([schema])
 
@@ -68,8 +69,7 @@ class Guide:
             factors = []
             if isinstance(schema.get("$ref"), str):
                 factors.append(self.alternatives([self._target(schema["$ref"])], inside))
-            # Older drafts ignore whatever stands beside a reference.
-            if not (factors and self._is_old_draft):
+            if not (factors and self._ignores_siblings):
                 factors += [[[schema]], self.alternatives(schema.get("allOf", []), inside)]
                 for union in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
                     factors.append([x for one in union for x in self.alternatives([one], inside)])
@@ -81,16 +81,10 @@ class Guide:
         return result
 
     def _target(self, reference: str) -> Any:
-        if reference != "#" and not reference.startswith("#/"):
+        try:
+            return refs.resolve(self._schema, reference)
+        except LookupError:
             return None
-        target: Any = self._schema
-        for step in unquote(reference).split("/")[1:]:
-            if isinstance(target, list):
-                target = {str(index): item for index, item in enumerate(target)}
-            if not isinstance(target, dict):
-                return None
-            target = target.get(step.replace("~1", "/").replace("~0", "~"))
-        return target
 
 
 class Place:
@@ -130,6 +124,11 @@ class Place:
         """The kinds of date and time that pydantic tries on a string before it keeps the text."""
         ahead = takewhile(lambda option: option.kind or option.choices, self.taking[str])
         return [option.kind for option in ahead if option.kind in TIMES]
+
+    @cached_property
+    def converted(self) -> bool:
+        """Whether a validator of the user's sees the value first."""
+        return any(option.converted for option in self.options)
 
     @cached_property
     def takes_text(self) -> bool:

@@ -8,7 +8,8 @@ from enum import Enum
 from typing import Any
 
 from shapecall.errors import UsageError
-from shapecall.output.guide import GROUNDED, TIMES, Schema
+from shapecall.output.guide import GROUNDED, TIMES
+from shapecall.output.refs import Schema
 
 _LEAVES: dict[str, Schema] = {
     "none": {"type": "null"},

@@ -10,6 +10,7 @@ from shapecall.errors import one_line
 from shapecall.output.values import write_json
 
 MAX_NOTES = 12
+WHOLE = "the answer"
 
 Path = Sequence[str | int]
 
@@ -41,7 +42,11 @@ def shown(value: Any) -> str:
 def note(path: Path, text: str) -> str:
     """Say `text` about a place, as in "lines[2].qty: is required"."""
     steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in path)
-    return f"{one_line(steps.removeprefix('.'), 160) or 'the answer'}: {one_line(text, 400)}"
+    return f"{one_line(steps.removeprefix('.'), 160) or WHOLE}: {one_line(text, 400)}"
+
+
+def place_of(note: str) -> str:
+    return note.partition(": ")[0]
 
 
 def problem(path: Path, rule: str, received: Any) -> str:

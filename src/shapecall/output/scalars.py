@@ -6,22 +6,19 @@ date, a Decimal read through a float. They hold in its lax mode as well as its s
 
 import re
 import sys
-from abc import ABC, abstractmethod
+from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from typing import Any
 
 from pydantic_core import SchemaValidator
 
+from shapecall.output.fit import Fit, Trail
 from shapecall.output.guide import TIMES, Place, folded
-from shapecall.output.problems import MAX_NOTES, Invalid, note, problem, shown
+from shapecall.output.problems import Invalid, shown
 from shapecall.output.reading.reader import read_json
 from shapecall.output.values import same
 from shapecall.patterns import pattern
-
-# A path is (parent, step, depth), so that going down costs one tuple.
-Trail = tuple[Any, str | int, int]
-ROOT: Trail = (None, "", 0)
 
 _NUMBER = pattern(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?")
 # Text that pydantic is willing to read as a number or a timestamp.
@@ -39,103 +36,88 @@ _EXPECTED = {
 }
 
 
-class ScalarFit(ABC):
-    """What a pass over a value has found.
-
-    `faults` rule the value out. `misfits` counts what looks wrong but is left to the validator,
-    which words it better and may know better.
-    """
-
-    __slots__ = ("faults", "misfits", "repairs")
-
-    repairs: list[str]
-    faults: list[str]
-    misfits: int
-
-    @abstractmethod
-    def mend(self, value: Any, place: Place, trail: Trail) -> Any: ...
-
-    def _string(self, value: str, place: Place, trail: Trail) -> Any:
-        if value in place.words:
-            return value
-        if place.times and _NUMERIC.fullmatch(value):
-            is_only_time = len(place.times) == len(place.taking[str])
+def mend_string(value: str, place: Place, trail: Trail, fit: Fit) -> Any:
+    """The string, the choice that it spells, or the JSON in it, which is yet to be mended."""
+    if value in place.words:
+        return value
+    if place.times:
+        is_only_time = len(place.times) == len(place.taking[str])
+        if _NUMERIC.fullmatch(value):
             if is_only_time and place.taking[int]:
-                return self._unquoted(value, place, trail)
+                return _unquoted(value, place, trail, fit)
             if is_only_time or any(_reader(kind).isinstance_python(value) for kind in place.times):
-                self._fault(trail, "must be in ISO 8601 form", value)
-        elif place.times == ["datetime"] and len(place.taking[str]) == 1 and _DAY.fullmatch(value):
-            self._fault(trail, "must have a time as well as a date", value)
-        if place.takes_text:
+                fit.fault(trail, "must be in ISO 8601 form", value)
+        elif is_only_time and place.times == ["datetime"] and _DAY.fullmatch(value):
+            fit.fault(trail, "must have a time as well as a date", value)
+    if place.takes_text:
+        return value
+    if word := place.folded_words.get(folded(value)):
+        fit.repair(trail, f"read {shown(value)} as {shown(word)}")
+        return word
+    return _unquoted(value, place, trail, fit)
+
+
+def _unquoted(value: str, place: Place, trail: Trail, fit: Fit) -> Any:
+    """Read JSON that was sent as a string to a place that takes no such string."""
+    text = value.strip()
+    # "1.000" is a thousand in much of the world.
+    is_number = _NUMBER.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text)
+    is_literal = text.lower() in ("true", "false") or text == "null"
+    if is_number or is_literal or text.startswith(("{", "[")):
+        with suppress(Invalid):
+            inner = read_json(text)
+            if place.taking[int if type(inner) is Decimal else type(inner)]:
+                fit.repair(trail, "read JSON that was sent as a string")
+                return inner
+    if _NUMERIC.fullmatch(value):
+        _rule_out(value, place, trail, fit)
+    else:
+        fit.misfits += 1
+    return value
+
+
+def mend_scalar(value: Any, place: Place, trail: Trail, fit: Fit) -> Any:
+    """A number, a boolean or null."""
+    if type(value) is Decimal and not place.taking[Decimal] and place.taking[int]:
+        if value != value.to_integral_value():
+            fit.fault(trail, _expectation(place), value)
             return value
-        if word := place.folded_words.get(folded(value)):
-            self._repair(trail, f"read {shown(value)} as {shown(word)}")
-            return word
-        return self._unquoted(value, place, trail)
+        fit.repair(trail, f"read {shown(value)} as an integer")
+        value = int(value)
+    for option in place.options:
+        if option.choices is not None:
+            if any(same(value, choice) for choice in option.choices):
+                return value
+            if option.kind == "literal" and value in option.choices:
+                break  # Pydantic would stop here too, and take true for 1.
+        elif type(value) in option.types:
+            return _exact(value, place, trail, fit)
+    if value is None:
+        fit.misfits += 1
+    else:
+        _rule_out(value, place, trail, fit)
+    return value
 
-    def _unquoted(self, value: str, place: Place, trail: Trail) -> Any:
-        """Read JSON that was sent as a string to a place that takes no such string."""
-        text = value.strip()
-        # "1.000" is a thousand in much of the world.
-        is_number = _NUMBER.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text)
-        is_literal = text.lower() in ("true", "false") or text == "null"
-        if is_number or is_literal or text.startswith(("{", "[")):
-            try:
-                inner = read_json(text)
-            except Invalid:
-                pass
-            else:
-                if place.taking[int if type(inner) is Decimal else type(inner)]:
-                    self._repair(trail, "read JSON that was sent as a string")
-                    return self.mend(inner, place, trail)
-        self._misplaced(value, place, trail, risky=bool(_NUMERIC.fullmatch(value)))
-        return value
 
-    def _scalar(self, value: Any, place: Place, trail: Trail) -> Any:
-        kind = type(value)
-        if kind is Decimal and not place.taking[Decimal] and place.taking[int]:
-            if value == value.to_integral_value():
-                self._repair(trail, f"read {shown(value)} as an integer")
-                return self.mend(int(value), place, trail)
-            self._fault(trail, _expectation(place), value)
-            return value
-        for option in place.options:
-            if option.choices is not None:
-                if any(same(value, choice) for choice in option.choices):
-                    return value
-                if option.kind == "literal" and value in option.choices:
-                    break  # Pydantic would stop here too, and take true for 1.
-            elif kind in option.types:
-                return self._exact(value, place, trail)
-        self._misplaced(value, place, trail, risky=value is not None)
-        return value
+def _exact(value: Any, place: Place, trail: Trail, fit: Fit) -> Any:
+    """Keep a number from being spoiled on its way through a float."""
+    if type(value) is int and abs(value) > sys.float_info.max:
+        if all(option.kind == "float" for option in place.taking[int]):
+            fit.fault(trail, "must be within the range of a float", value)
+    elif type(value) is Decimal and all(o.kind == "decimal" for o in place.taking[Decimal]):
+        if all(option.kind == "decimal" for option in place.taking[str]):
+            return str(value)
+        if not same(value, float(value)):
+            fit.fault(trail, "must have at most 15 significant digits", value)
+    return value
 
-    def _exact(self, value: Any, place: Place, trail: Trail) -> Any:
-        """Keep a number from being spoiled on its way through a float."""
-        if type(value) is int and abs(value) > sys.float_info.max:
-            if all(option.kind == "float" for option in place.taking[int]):
-                self._fault(trail, "must be within the range of a float", value)
-        elif type(value) is Decimal and all(o.kind == "decimal" for o in place.taking[Decimal]):
-            if all(option.kind == "decimal" for option in place.taking[str]):
-                return str(value)
-            if not same(value, float(value)):
-                self._fault(trail, "must have at most 15 significant digits", value)
-        return value
 
-    def _misplaced(self, value: Any, place: Place, trail: Trail, risky: bool) -> None:
-        """Rule out a number or boolean wherever a validator might convert it to something else."""
-        if risky and (place.taking[int] or place.taking[bool] or place.times):
-            self._fault(trail, _expectation(place), value)
-        else:
-            self.misfits += 1
-
-    def _repair(self, trail: Trail, text: str) -> None:
-        if len(self.repairs) <= MAX_NOTES:
-            self.repairs.append(note(_steps(trail), text))
-
-    def _fault(self, trail: Trail, rule: str, value: Any) -> None:
-        if len(self.faults) <= MAX_NOTES:
-            self.faults.append(problem(_steps(trail), rule, value))
+def _rule_out(value: Any, place: Place, trail: Trail, fit: Fit) -> None:
+    """A misplaced number or boolean is a fault wherever a validator might convert it."""
+    if place.taking[int] or place.taking[bool] or place.times:
+        fit.fault(trail, _expectation(place), value)
+    else:
+        fit.misfits += 1
 
 
 @cache
@@ -151,11 +133,3 @@ def _expectation(place: Place) -> str:
         elif option.choices is None:
             wanted += [name for kind, name in _EXPECTED.items() if kind in option.types][:1]
     return "must be " + " or ".join(dict.fromkeys(wanted))
-
-
-def _steps(trail: Trail) -> list[str | int]:
-    steps = []
-    while trail[0] is not None:
-        steps.append(trail[1])
-        trail = trail[0]
-    return steps[::-1]

@@ -15,21 +15,13 @@ from pydantic_core import SchemaError
 
 from shapecall.errors import UsageError, one_line
 from shapecall.output import refs
-from shapecall.output.envelope import (
-    ECHO,
-    MAX_LAYERS,
-    has_schema_layout,
-    is_echo,
-    peel,
-    reports_failure,
-    resembles,
-)
+from shapecall.output.fit import Fit
 from shapecall.output.form import Form
 from shapecall.output.guide import GROUNDED, Guide, Place
-from shapecall.output.mend import Fit
 from shapecall.output.outline import Outline
-from shapecall.output.problems import Invalid, bounded, note, problem
+from shapecall.output.problems import WHOLE, Invalid, bounded, place_of
 from shapecall.output.reading.reader import check_size
+from shapecall.output.settle import Settler
 from shapecall.output.specs import item_schema, item_type, structure
 from shapecall.output.validators import SchemaValidator, TypeValidator
 from shapecall.output.values import TOO_DEEP, read_clean, write_json
@@ -66,7 +58,8 @@ class Shape:
         title = schema.get("title") or (spec.__name__ if isinstance(spec, type) else "")
         self.name = re.sub(r"[^a-zA-Z0-9_-]+", "_", str(title)).strip("_")[:64] or "answer"
         self._spec = spec
-        self._root = Guide(outline).root
+        root = Guide(outline).root
+        self._answers, self._arguments = Settler(root, schema, False), Settler(root, schema, True)
         self._validate = validate
         self._marks = marks
         self.is_grounded = marks is not None
@@ -106,29 +99,23 @@ class Shape:
         source = text.strip(" \t\r\n")
         if arguments and source in ("", "null"):
             source = "{}"
+        settler = self._arguments if arguments else self._answers
         try:
-            try:
-                found, end = read_clean(source)
-            except ValueError:
-                end = -1
+            found, end = read_clean(source)
+        except (ValueError, RecursionError):
+            end = -1
+        try:
             repairs: list[str] = []
             if end != len(source):
-                found, repairs = self._search(text, form, arguments)
-            value, fit = self._settle(found, form, arguments)
+                found, repairs = self._search(text, form, settler)
+            value, fit = settler.settle(found, form)
             if value is not found or end != len(source):
                 source = write_json(value)
         except RecursionError:
             raise Invalid(TOO_DEEP) from None
         spans, absent = self.locate(value, grounds) if grounds else ({}, [])
         if fit.faults or absent:
-            # Of a null, "not found in the text" says all; "must be a string" invites a guess.
-            missing = {one.partition(": ")[0] for one in absent}
-            faults = [
-                one
-                for one in fit.faults + self._other_problems(source, fit)
-                if not (one.endswith("got null") and one.partition(": ")[0] in missing)
-            ]
-            raise Invalid(faults + absent)
+            raise Invalid(self._all_problems(source, fit, absent))
         repairs += fit.repairs
         value = self._validate(source, fit)
         return Decoded(value, bounded(repairs) if repairs else (), source, spans)
@@ -139,84 +126,28 @@ class Shape:
 
         return locate(value, self._marks, grounds) if self._marks else ({}, [])
 
-    def _search(self, text: str, form: Form | None, arguments: bool) -> tuple[Any, list[str]]:
+    def _search(self, text: str, form: Form | None, settler: Settler) -> tuple[Any, list[str]]:
         from shapecall.output.reading.choose import Chooser, Mismatch
 
-        wrapper = form.wrapper if form else None
-        chooser = Chooser(
-            self._root, self.schema, wrapper, lambda v: self._settle(v, form, arguments)[0]
-        )
         try:
-            return chooser.choose(text)
+            return Chooser(settler, form).choose(text)
         except Mismatch as mismatch:
             # As clean JSON it fails with notes that name the fields.
-            self.decode(write_json(mismatch.value), form, arguments=arguments)
+            self.decode(write_json(mismatch.value), form, arguments=settler.arguments)
             raise Invalid(mismatch.problems) from None
 
-    def _settle(self, found: Any, form: Form | None, arguments: bool) -> tuple[Any, Fit]:
-        """Unwrap and mend. A layer comes off only while the value does not fit with it on."""
-        root, value = self._root, found
-        is_wrapped = form and type(found) is dict and form.wrapper in found and len(found) == 1
-        if form and is_wrapped:
-            value = found[form.wrapper]
-        best = self._fit(value, form, may_be_empty=arguments)
-        if best[1].fits:
-            return best
-        if is_wrapped and not root.keys.isdisjoint(found):  # A field named like the wrapper.
-            bare = self._fit(found, form, may_be_empty=arguments)
-            if bare[1].fits:
-                return bare
-        layers: list[str] = []
-        while len(layers) < MAX_LAYERS and (layer := peel(value, root)):
-            value = layer[0]
-            layers.append(layer[1])
-            mended, fit = self._fit(value, form, may_be_empty=arguments)
-            fit.repairs[:0] = layers
-            if fit.fits:
-                return mended, fit
-            if resembles(value, root) and value:  # Its problems say more than the wrapper's.
-                best = mended, fit
-        return best
-
-    def _fit(self, value: Any, form: Form | None, may_be_empty: bool) -> tuple[Any, Fit]:
-        fit = Fit(form is not None and form.null_is_absent)
-        mended = fit.mend(value, self._root)
-        if type(value) is dict:
-            if "properties" in value or not value.keys() <= self._root.keys:
-                self._check_foreign_keys(value, form, fit)
-            elif not value and not may_be_empty:
-                self._refuse_empty(fit)
-        elif type(value) is str and type(mended) is dict:
-            # The checks above must see the object itself, so it is peeled like any other layer.
-            fit.misfits += 1
-            return value, fit
-        return mended, fit
-
-    def _check_foreign_keys(self, value: dict[str, Any], form: Form | None, fit: Fit) -> None:
-        """Refuse objects that can pass for the shape only because it ignores unknown keys."""
-        root = self._root
-        if is_echo(value, root, self.schema) or (form and value and value == form.schema):
-            raise Invalid(ECHO)
-        if has_schema_layout(value, root):
-            fit.faults.append(problem((), 'must not put its fields under "properties"', value))
-        elif any(o.drops_extras for o in root.taking[dict]) and reports_failure(value, root):
-            fit.faults.append(problem((), "must be an answer and not an error", value))
-
-    def _refuse_empty(self, fit: Fit) -> None:
-        options = self._root.taking[dict]
-        if fit.fits and all(option.fields and not option.is_map for option in options):
-            names = ", ".join(name for option in options for name in option.fields)
-            fit.faults.append(note((), f"must give at least one of the fields {names}, got {{}}"))
-
-    def _other_problems(self, source: str, fit: Fit) -> list[str]:
-        """What the validator finds elsewhere, so that one correction can put everything right."""
-        places = {fault.partition(": ")[0] for fault in fit.faults}
-        if "the answer" not in places:
+    def _all_problems(self, source: str, fit: Fit, absent: list[str]) -> list[str]:
+        """With what the validator finds elsewhere, so that one correction can put all right."""
+        problems, places = list(fit.faults), set(map(place_of, fit.faults))
+        if WHOLE not in places:
             try:
                 self._validate(source, fit)
             except Invalid as invalid:
-                return [one for one in invalid.problems if one.partition(": ")[0] not in places]
-        return []
+                problems += [one for one in invalid.problems if place_of(one) not in places]
+        # Of a null, "not found in the text" says all; "must be a string" invites a guess.
+        missing = set(map(place_of, absent))
+        kept = [p for p in problems if not (p.endswith("got null") and place_of(p) in missing)]
+        return kept + absent
 
 
 # By identity, because types that compare equal can differ: `int | str` and `str | int`.

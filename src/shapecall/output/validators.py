@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from shapecall.errors import UsageError, one_line
-from shapecall.output.mend import Fit
+from shapecall.output.fit import Fit
 from shapecall.output.problems import Invalid, note, problem, shown
 
 _MAX_ERRORS = 300

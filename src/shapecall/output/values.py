@@ -6,6 +6,7 @@ so nothing is rounded before the shape has said what it should become.
 
 import json
 from decimal import Decimal
+from json.encoder import encode_basestring
 from typing import Any
 
 MAX_CHARS = 10_000_000
@@ -14,7 +15,7 @@ MAX_DIGITS = 4_300
 
 TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep"
 
-_write_string = json.JSONEncoder(ensure_ascii=False).encode
+_WORDS = {True: "true", False: "false", None: "null"}
 
 
 def read_fraction(text: str) -> Decimal:
@@ -43,17 +44,19 @@ def same(one: Any, other: Any) -> bool:
 def write_json(value: Any) -> str:
     """Write a value as compact JSON with every digit of its numbers."""
     if isinstance(value, str):
-        return _write_string(value)
-    if isinstance(value, dict):
-        members = [f"{_write_string(str(key))}:{write_json(item)}" for key, item in value.items()]
-        return "{" + ",".join(members) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ",".join([write_json(item) for item in value]) + "]"
+        return encode_basestring(value)
+    if type(value) is int:
+        return str(value)
+    if value is None or type(value) is bool:
+        return _WORDS[value]
     if isinstance(value, Decimal):
         text = str(value)
         return text if "." in text or "E" in text else text + ".0"
-    if type(value) is int:
-        return str(value)
+    if isinstance(value, dict):
+        members = [f"{encode_basestring(str(key))}:{write_json(value[key])}" for key in value]
+        return "{" + ",".join(members) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(write_json, value)) + "]"
     return json.dumps(value, default=str)
 
 

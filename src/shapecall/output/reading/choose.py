@@ -6,25 +6,18 @@ run once, on the value chosen here.
 """
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
-from shapecall.output.envelope import (
-    MAX_LAYERS,
-    holds_a_part,
-    is_echo,
-    peel,
-    reports_failure,
-    resembles,
-)
+from shapecall.output.envelope import holds_a_part, is_echo, layers, reports_failure, resembles
+from shapecall.output.form import Form
 from shapecall.output.guide import Place, folded
 from shapecall.output.problems import Invalid, shown
 from shapecall.output.reading import prose
 from shapecall.output.reading.quoted import Unreadable
 from shapecall.output.reading.reader import read_whole, unfenced
 from shapecall.output.reading.scan import Piece, scan
+from shapecall.output.settle import Settler
 from shapecall.output.values import same
 from shapecall.patterns import pattern
 
@@ -52,15 +45,13 @@ _LABEL = pattern(r"\b(\w++)\s*+[:=][\s-]*+\Z")
 _WORD = pattern(r"[\w$-]++")
 
 
-@dataclass(slots=True)
 class Chooser:
     """Finds the answer for one shape."""
 
-    place: Place
-    schema: dict[str, Any]
-    wrapper: str | None
-    settle: Callable[[Any], Any]
-    """Gives a value unwrapped and mended, so that two spellings of one answer compare equal."""
+    def __init__(self, settler: Settler, form: Form | None) -> None:
+        self.settler = settler
+        self.form = form
+        self.place = settler.root
 
     def choose(self, text: str) -> tuple[Any, list[str]]:
         """The answer and the repairs that it took to read it."""
@@ -92,7 +83,7 @@ class Chooser:
         if not body or body[0] in "{[":
             return None
         repairs = ["removed the markup around the answer"] if body != text.strip() else []
-        for word in (body, body.removesuffix(".")):
+        for word in (body, body.removesuffix(".")) if self.place.words else ():
             if word in self.place.words or folded(word) in self.place.folded_words:
                 return word, [*repairs, "quoted a bare word"]
         try:
@@ -161,11 +152,12 @@ class Chooser:
         return first.value, repairs
 
     def _check_agreement(self, rivals: list[Piece]) -> None:
+        """Two spellings of one answer agree, so values are compared unwrapped and mended."""
         first = rivals[0].value
         others = [piece.value for piece in rivals[1:] if not same(piece.value, first)]
-        settled = self.settle(first) if others else None
+        settled = self.settler.settle(first, self.form)[0] if others else None
         for other in others:
-            if not same(self.settle(other), settled):
+            if not same(self.settler.settle(other, self.form)[0], settled):
                 both = f"{shown(first)} and {shown(other)}"
                 raise Invalid(f"the reply holds different answers, {both}; give exactly one")
 
@@ -189,7 +181,7 @@ class Chooser:
         if not piece.alone and source[0] == "[" and "{" not in source and prose.cites(before):
             return not _is_numbers(piece.value) and not piece.in_code and self._is_like(piece.value)
         if not piece.error:
-            if is_echo(piece.value, self.place, self.schema):
+            if is_echo(piece.value, self.place, self.settler.schema):
                 return False
             if piece.value in ({}, []) and not piece.alone and not prose.introduces(before):
                 return False
@@ -207,15 +199,12 @@ class Chooser:
         return bool(is_nested and "[" in source and holds_scalars)
 
     def _is_like(self, value: Any) -> bool:
-        for _ in range(MAX_LAYERS):
-            if resembles(value, self.place):
-                return True
-            if isinstance(value, dict) and self.wrapper in value:
-                return True
-            if not (layer := peel(value, self.place)):
-                break
-            value = layer[0]
-        return False
+        wrapper = self.form and self.form.wrapper
+        inside = (inner for inner, _ in layers(value, self.place))
+        return any(
+            resembles(each, self.place) or (isinstance(each, dict) and wrapper in each)
+            for each in chain([value], inside)
+        )
 
     def _with_lines_joined(self, pieces: list[Piece], text: str) -> list[Piece]:
         """Where a list is wanted, objects with nothing between them are its elements."""

@@ -14,7 +14,7 @@ CLOSERS = {'"': '"', "'": "'", "“": "”“", "”": "”", "„": "“”", "
 _RUNS = {
     opener: pattern(rf"(?:[^{closers}\\]++|\\.)*+", re.S) for opener, closers in CLOSERS.items()
 }
-_SIMPLE = pattern(r'"(?!"")([^"\\\x00-\x1f]*+)"(?![\w$.@*<(-])')
+_SIMPLE = pattern(r"""(["'])(?!\1\1)([^"'\\\x00-\x1f]*+)\1(?![\w$.@*<(-])""")
 _TRIPLE = pattern(r"""(["'])\1\1((?:(?!\1\1\1)[^\\]|\\[\\nt"'])*+)\1\1\1(?!\1)""")
 _BEGINS_QUOTATION = pattern(r"[\w$.@*<(-]")
 # What follows a string that has ended: structure, as opposed to more words.
@@ -43,7 +43,9 @@ class Unreadable(Exception):
 def read_string(text: str, start: int, repairs: dict[str, None]) -> tuple[str, int]:
     """Read the string that opens at `start`, giving it and its end."""
     if simple := _SIMPLE.match(text, start):
-        return simple[1], simple.end()
+        if simple[1] == "'":
+            repairs["read single quotes"] = None
+        return simple[2], simple.end()
     if triple := _TRIPLE.match(text, start):
         repairs["read Python literals"] = None
         return _unescaped(triple[2], True, triple.end(), repairs), triple.end()

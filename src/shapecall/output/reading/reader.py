@@ -26,6 +26,7 @@ from shapecall.patterns import pattern
 __all__ = ["Reader", "check_size", "read_json", "unfenced", "write_json"]
 
 BLANK = r"[\s\ufeff\u200b-\u200d\u2060]"
+_SIGNIFICANT = frozenset("\"',:{}[]")
 _SPACE = pattern(r"[ \t\r\n]*+")
 # "#fff" and "#7" could be values, so a hash needs a space or a phrase after it to be a comment.
 _COMMENT = r"(?://|#(?=\s|[^\W\d]++ \w))[^\r\n]*+|/\*.*?(?:\*/|\Z)"
@@ -78,6 +79,8 @@ class Reader:
         """Pass blanks and comments, and give the next character ("" at the end)."""
         text = self.text
         char = text[self.position : self.position + 1]
+        if char in _SIGNIFICANT:
+            return char
         if char in " \n\t\r":
             self.position = _SPACE.match(text, self.position).end()  # type: ignore[union-attr]
             char = text[self.position : self.position + 1]

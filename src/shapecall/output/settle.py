@@ -1,0 +1,75 @@
+"""From the JSON in a reply to the value that is validated: unwrapped, mended, and an answer.
+
+A layer comes off only while the value does not fit with it on.
+"""
+
+from typing import Any, NamedTuple
+
+from shapecall.output import envelope
+from shapecall.output.fit import ROOT, Fit
+from shapecall.output.form import Form
+from shapecall.output.guide import Place
+from shapecall.output.mend import mend
+from shapecall.output.problems import Invalid, note
+from shapecall.output.refs import Schema
+
+
+class Settler(NamedTuple):
+    """Settles values for one shape. A tool's `arguments` may be empty; an answer may not."""
+
+    root: Place
+    schema: Schema
+    arguments: bool
+
+    def settle(self, found: Any, form: Form | None) -> tuple[Any, Fit]:
+        value = found
+        if form and type(found) is dict and form.wrapper in found and len(found) == 1:
+            value = found[form.wrapper]
+        best = self._fitted(value, form)
+        if best[1].fits:
+            return best
+        if value is not found and not self.root.keys.isdisjoint(found):
+            bare = self._fitted(found, form)  # A field may be named like the wrapper.
+            if bare[1].fits:
+                return bare
+        removals = []
+        for inner, removal in envelope.layers(value, self.root):
+            removals.append(removal)
+            mended, fit = self._fitted(inner, form)
+            fit.repairs[:0] = removals
+            if fit.fits:
+                return mended, fit
+            if inner and envelope.resembles(inner, self.root):
+                best = mended, fit  # Its problems say more than the wrapper's.
+        return best
+
+    def _fitted(self, value: Any, form: Form | None) -> tuple[Any, Fit]:
+        fit = Fit(form is not None and form.null_is_absent)
+        mended = mend(value, self.root, ROOT, fit)
+        if type(value) is dict:
+            if "properties" in value or not self.root.keys.issuperset(value):
+                self._check_foreign_keys(value, form, fit)
+            elif not value and not self.arguments:
+                self._refuse_empty(fit)
+        elif type(value) is str and type(mended) is dict:
+            # The checks above must see the object itself, so it is peeled like any other layer.
+            fit.misfits += 1
+            return value, fit
+        return mended, fit
+
+    def _check_foreign_keys(self, value: dict[str, Any], form: Form | None, fit: Fit) -> None:
+        """Refuse objects that can pass for the shape only because it ignores unknown keys."""
+        root = self.root
+        if envelope.is_echo(value, root, self.schema) or (form and value == form.schema):
+            raise Invalid("the reply is the schema itself; give the values that it describes")
+        drops_extras = any(option.drops_extras for option in root.taking[dict])
+        if envelope.has_schema_layout(value, root):
+            fit.fault(ROOT, 'must not put its fields under "properties"', value)
+        elif drops_extras and envelope.reports_failure(value, root):
+            fit.fault(ROOT, "must be an answer and not an error", value)
+
+    def _refuse_empty(self, fit: Fit) -> None:
+        options = self.root.taking[dict]
+        if fit.fits and all(option.fields and not option.is_map for option in options):
+            names = ", ".join(name for option in options for name in option.fields)
+            fit.faults.append(note((), f"must give at least one of the fields {names}, got {{}}"))
