@@ -105,6 +105,34 @@ def test_a_key_in_a_file_is_neither_shown_nor_lost(project, server):
     assert (project.folder / ".env").read_text() == f"KEY={key}\nDEBUG=1\n"
 
 
+def test_a_key_is_hidden_where_output_is_clipped_and_in_instructions(project, server):
+    project.env["GROQ_API_KEY"] = key = "gsk_" + "hush" * 12
+    (project.folder / "AGENTS.md").write_text(f"Use {key}.")
+    (project.folder / "line").write_text("x" * 1950 + key)
+    (project.folder / "log").write_text("x" * 14_950 + key + "y" * 9000 + key + "z" * 14_950)
+    server.script(Say(calls=[call("read_file", {"path": "line"}), bash("cat log")]), "Done.")
+    project.run(*UNASKED, "task")
+    assert (project.sent().count("[API key hidden]"), "hush" in project.sent()) == (4, False)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "shown"),
+    [
+        ("a\n", "a", ["-a", "+a", "\\ The final newline is removed."]),
+        ("a\r\nb\r\n", "a\nc\n", [" a", "-b", "+c"]),
+        ("a\r\nb\r\n", "a\r\nb\n", [" a\\r", "-b\\r", "+b"]),
+        ("a\nb\n" * 2000, "b\nc\n" * 2000, ["-a", "-b"] * 2000 + ["+b", "+c"] * 2000),
+    ],
+    ids=["newline", "crlf", "mixed", "long"],
+)
+def test_a_diff_shows_every_difference(project, server, before, after, shown):
+    (project.folder / "f").write_bytes(before.encode())
+    reads = [call("read_file", {"path": "f", "offset": line}) for line in (1, 2001)]
+    write = call("write_file", {"path": "f", "content": after})
+    server.script(Say(calls=[*reads, write]), "Done.")
+    assert re.findall(r"  │ (.*)", project.run("task").stderr) == ["@@ line 1 @@", *shown]
+
+
 def test_a_deleted_folder_is_named_as_the_cause(project, server):
     server.script(bash('rm -r "$PWD"'), bash("true"), "Done.")
     project.run("--yes", "--no-sandbox", "task")
@@ -237,6 +265,8 @@ def test_a_newer_format_is_refused(project, server):
     project.run("task")
     project.saved()[0].write_text('{"version": 2}\n')
     assert "upgrade" in project.run("--continue", code=2).stderr
+    project.saved()[0].write_text('{"version": 1, "kind": "task", "message": {"role": "x"}}\n')
+    assert ".jsonl is damaged" in project.run("--continue", code=2).stderr
 
 
 def test_two_agents_never_share_a_conversation(project, server):

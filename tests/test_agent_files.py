@@ -50,10 +50,54 @@ def test_a_huge_line_is_clipped_and_a_huge_file_is_read_but_not_written(files, f
         files.write_file("a", "")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
-def test_a_file_reads_the_same_however_it_was_saved(files, folder, encoding):
-    (folder / "a").write_bytes("café\r\nb\r\n".encode(encoding))
-    assert files.read_file("a") == "1\tcafé\n2\tb"
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("encoding", "mark", "word"),
+    [
+        ("utf-8", "", "“café” 😀"),
+        ("utf-8", "\ufeff", "café"),
+        ("latin-1", "", "café"),
+        ("cp1252", "", "“café” – 5 €"),
+        ("utf-16-le", "\ufeff", "café 😀"),
+        ("utf-16-be", "\ufeff", "café"),
+    ],
+)
+def test_a_file_is_read_edited_and_rewritten_as_it_was_saved(
+    files, folder, encoding, mark, word, ending
+):
+    def saved(*lines):
+        return (mark + ending.join(lines) + ending).encode(encoding)
+
+    (folder / "a").write_bytes(saved(word, "b"))
+    assert files.read_file("a") == f"1\t{word}\n2\tb"
+    files.edit_file("a", f"{word}\nb", f"b\n{word}")
+    assert (folder / "a").read_bytes() == saved("b", word)
+    files.write_file("a", f"x\n{word}\ny\n")
+    assert (folder / "a").read_bytes() == saved("x", word, "y")
+
+
+def test_a_rewrite_does_not_garble_an_encoding_that_was_not_recognised(files, folder):
+    (folder / "a").write_bytes("# 日本語、です\nx = 1\n".encode("shift-jis"))
+    shown = re.sub(r"(?m)^\d+\t", "", files.read_file("a"))
+    files.write_file("a", shown.replace("x = 1", "x = 2"))
+    assert (folder / "a").read_bytes().decode("shift-jis") == "# 日本語、です\nx = 2"
+
+
+@pytest.mark.parametrize("data", [b"x" * 2001, "é é".encode() + b"\xff"], ids=["long", "stray"])
+def test_what_could_not_be_shown_is_not_overwritten(files, folder, data):
+    (folder / "a").write_bytes(data)
+    files.read_file("a")
+    with pytest.raises(ToolError, match="would be lost"):
+        files.write_file("a", "new")
+    assert (folder / "a").read_bytes() == data
+
+
+def test_a_long_line_that_the_model_wrote_may_be_rewritten(files, folder):
+    files.write_file("a", "x" * 5000 + "end")
+    files.read_file("a")
+    files.edit_file("a", "end", "END")
+    files.write_file("a", "new")
+    assert (folder / "a").read_text() == "new"
 
 
 @pytest.mark.parametrize(
@@ -231,7 +275,7 @@ _TEXT = st.lists(st.sampled_from(["a", "b", " ", "\t", "é", "\x85", "\f", "\n",
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(_TEXT, _TEXT, _TEXT, _TEXT, st.sampled_from(["utf-8", "utf-8-sig", "latin-1"]))
 def test_bytes_outside_the_match_never_change(tmp_path_factory, head, old, tail, new, encoding):
-    assume(encoding != "latin-1" or "é" in head + tail)
+    assume(encoding != "latin-1" or ("é" in head + tail and "\x85" not in old + new))
     old, new = f"<{old}>", f"[{new}]"
     path = tmp_path_factory.getbasetemp() / "edited"
     start, end = head.encode(encoding), tail.encode(encoding.removesuffix("-sig"))

@@ -92,6 +92,23 @@ def test_ctrl_c_and_errors_end_the_task_and_keep_the_conversation(project, serve
     assert all(words in project.sent() for words in ("the task", "interrupted", "go on too"))
 
 
+def test_ctrl_c_and_ctrl_d_at_a_question_run_nothing(project, server):
+    server.script(bash("touch a"), bash("touch b"), "See __init__.py\nand __main__.py.")
+    with Terminal(project) as terminal:
+        terminal.enter("/new the task")
+        terminal.see("/new takes nothing")
+        terminal.enter("/tmp is full")
+        terminal.see("Allow?")
+        terminal.child.sendintr()
+        terminal.see("\nInterrupted")
+        terminal.enter("/continue")
+        terminal.see("Allow?", 2)
+        terminal.child.sendeof()
+        terminal.see("\n    Error: the user declined")
+        terminal.see("See __init__.py\nand __main__.py.")
+    assert list(project.folder.glob("[ab]")) == []
+
+
 def test_a_conversation_outlives_its_folder_and_ends_when_told_to(project, server):
     server.script(bash('rm -r "$PWD"'), "Gone.")
     with Terminal(project, "--yes", "--no-sandbox") as terminal:

@@ -10,7 +10,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
@@ -97,7 +97,7 @@ class Conversation:
             for number, line in enumerate(lines, 1):
                 try:
                     record = json.loads(line)
-                except ValueError:
+                except (ValueError, RecursionError):
                     if number not in self._skipped:
                         logger.warning("Line %d of %s is cut short; skipped.", number, self.path)
                     self._skipped.add(number)
@@ -109,7 +109,8 @@ class Conversation:
             case {"version": version} if version != _VERSION:
                 raise UsageError(f"{self.path} has format {version!r}; upgrade Shapecall.")
             case {"kind": "task" | "message" | "summary" as kind, "message": dict(message)}:
-                return kind, Message.from_dict(message)
+                with suppress(UsageError):
+                    return kind, Message.from_dict(message)
         raise UsageError(f"{self.path} is damaged. Start a new conversation.")
 
     @contextmanager

@@ -31,7 +31,7 @@ def resolve(folder: Path, path: str, *, writing: bool) -> Path:
         names = (*Path(path).parts, *real.parts)
         if any(map(_is_git_name, names)) or any(map(_holds_git_data, places)):
             raise ToolError(f"{path} is part of .git, which is not written to. Use git commands.")
-        if path.endswith("/"):
+        if path.endswith(("/", "/.")):
             raise ToolError(f"{path} names a folder. Give the path of a file in it.")
     return real
 

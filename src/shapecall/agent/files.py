@@ -7,18 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 from shapecall import ToolError
-from shapecall.agent import disk
+from shapecall.agent import disk, pages
 from shapecall.agent.edits import replace_once
 from shapecall.agent.keys import masked
-from shapecall.agent.text import BOM, RESULT_LIMIT, encoding_of, readable
+from shapecall.agent.text import decoded, encoded_like, encoding_of
 
 _MAX_MEGABYTES = 20
 _MAX_BYTES = _MAX_MEGABYTES * 1_000_000
-_PAGE_LINES = 2000
-_LINE_WIDTH = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +31,13 @@ class Change:
 
 
 class _Seen(NamedTuple):
-    digest: bytes = b""
+    """What the model knows of one content of a file."""
+
+    digest: bytes
     unread: int | None = 1
-    """The first line that the model has not been shown, if there is one."""
+    """The first line that it has not been shown, if there is one."""
+    is_own: bool = False
+    """It wrote the file itself."""
 
 
 class Files:
@@ -71,12 +73,8 @@ class Files:
                 file.seek(0)
                 source = io.BytesIO(data) if len(data) <= _MAX_BYTES else file
                 with io.TextIOWrapper(source, encoding_of(data), "replace") as lines:
-                    page, following = _page(lines, offset or 1, limit or _PAGE_LINES)
-        digest, seen = _digest(data), self._seen.get(real, _Seen())
-        unread = seen.unread if seen.digest == digest else 1
-        if unread and (offset or 1) <= unread:
-            unread = following and max(following, unread)
-        self._seen[real] = _Seen(digest, unread)
+                    page, following = pages.page(lines, offset or 1, limit)
+        self._note_reading(real, _digest(data), offset or 1, following)
         return masked(page)
 
     def write_file(self, path: str, content: str) -> str:
@@ -84,12 +82,14 @@ class Files:
         with _explained(path):
             real = disk.resolve(self._folder, path, writing=True)
             before = _content(real, path) if os.path.lexists(real) else None
+            after = plain = content.encode()
             if before is not None:
                 self._require_seen(path, real, before)
-            after = content.encode()
+                after = encoded_like(before, content)
             remark = self._write("write_file", path, real, before, after)
-        self._seen[real] = _Seen(_digest(after), None)
-        return f"Wrote {len(after)} bytes to {path}.{remark}"
+        self._seen[real] = _Seen(_digest(after), unread=None, is_own=True)
+        kept = "" if after == plain else ", in the encoding and line endings that it had"
+        return f"Wrote {len(after)} bytes to {path}{kept}.{remark}"
 
     def edit_file(self, path: str, old_text: str, new_text: str) -> str:
         """Replace `old_text`, which must match the file exactly and only once, with `new_text`."""
@@ -97,7 +97,7 @@ class Files:
             real = disk.resolve(self._folder, path, writing=True)
             before = _content(real, path)
             _require_text(before, path)
-            edited = replace_once(_decoded(before), old_text, new_text)
+            edited = replace_once(decoded(before), old_text, new_text)
             after = edited.encode(encoding_of(before), "surrogateescape")
             if after == before:
                 raise ToolError("new_text is the same as old_text. Give the text as it should be.")
@@ -105,8 +105,16 @@ class Files:
         # An edit shows the model none of the rest, so it does not count as a read.
         if (seen := self._seen.get(real)) and seen.digest == _digest(before):
             # Lines may have moved, so a reading that was not finished starts again.
-            self._seen[real] = _Seen(_digest(after), seen.unread and 1)
+            self._seen[real] = _Seen(_digest(after), seen.unread and 1, seen.is_own)
         return f"Edited {path}.{remark}"
+
+    def _note_reading(self, real: Path, digest: bytes, first: int, following: int | None) -> None:
+        seen = self._seen.get(real)
+        if not seen or seen.digest != digest:
+            seen = _Seen(digest)
+        if seen.unread and first <= seen.unread:
+            seen = seen._replace(unread=following and max(following, seen.unread))
+        self._seen[real] = seen
 
     def _require_seen(self, path: str, real: Path, data: bytes) -> None:
         if not (seen := self._seen.get(real)):
@@ -118,15 +126,20 @@ class Files:
                 f"you have not read all of {path}, and the rest would be lost. "
                 f"Use edit_file, or read on with offset={seen.unread}."
             )
-        if masked(text := _decoded(data)) != text:
+        if masked(text := decoded(data)) != text:
             raise ToolError(f"{path} holds a hidden API key, which would be lost. Use edit_file.")
+        if not (seen.is_own or pages.show_all_of(text)):
+            raise ToolError(
+                f"{path} has clipped lines or unreadable bytes, which would be lost. "
+                "Use edit_file or bash."
+            )
 
     def _write(self, tool: str, path: str, real: Path, before: bytes | None, after: bytes) -> str:
         if before is not None and not os.access(real, os.W_OK):
             raise ToolError(f"{path} is read-only. Ask the user whether it should change.")
         if self._approve:
-            old = None if before is None else _decoded(before)
-            change = Change(tool, real.relative_to(self._folder), old, _decoded(after))
+            old = None if before is None else decoded(before)
+            change = Change(tool, real.relative_to(self._folder), old, decoded(after))
             if (verdict := self._approve(change)) is not True:
                 reason = f": {verdict}" if verdict and isinstance(verdict, str) else "."
                 raise ToolError(f"the user declined this call{reason}")
@@ -164,40 +177,9 @@ def _content(real: Path, path: str) -> bytes:
 
 
 def _require_text(data: bytes, path: str) -> None:
-    if b"\0" in data[:8192] or data.startswith(b"%PDF-"):
-        raise ToolError(f"{path} is binary (or UTF-16). Use bash to inspect or convert it.")
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode(encoding_of(data), "surrogateescape")
+    if "\0" in decoded(data)[:8192] or data.startswith(b"%PDF-"):
+        raise ToolError(f"{path} is binary. Use bash to inspect or convert it.")
 
 
 def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
-
-
-def _page(file: TextIO, offset: int, limit: int) -> tuple[str, int | None]:
-    """The numbered lines, and the next offset if there is more."""
-    shown: list[str] = []
-    size = number = 0
-    for number, line in enumerate(_clipped_lines(file), 1):
-        if number < offset:
-            continue
-        shown.append(f"{number}\t{line.removeprefix(BOM) if number == 1 else line}")
-        size += len(shown[-1]) + 1
-        if len(shown) > limit or size > RESULT_LIMIT:
-            shown[-1] = f"[There is more. Go on with offset={number}.]"
-            return readable("\n".join(shown)), number
-    if number and not shown:
-        raise ToolError(f"the file ends at line {number}. Use an offset of {number} or less.")
-    return readable("\n".join(shown)) or "[The file is empty.]", None
-
-
-def _clipped_lines(file: TextIO) -> Iterator[str]:
-    while line := file.readline(_LINE_WIDTH + 1):
-        if line.endswith("\n") or len(line) <= _LINE_WIDTH:
-            yield line.removesuffix("\n")
-            continue
-        yield f"{line[:_LINE_WIDTH]} [… line clipped; use bash to see the rest]"
-        while line and not line.endswith("\n"):
-            line = file.readline(1 << 20)

@@ -1,13 +1,13 @@
 """What the model is told. It is the same from run to run, as caches and signed reasoning need."""
 
-import codecs
 import logging
 import os
 from pathlib import Path
 
 from shapecall import UsageError
+from shapecall.agent.keys import masked
 from shapecall.agent.sandbox import Sandbox
-from shapecall.agent.text import BOM, encoding_of
+from shapecall.agent.text import BOM, decoded, readable
 
 _MAX_BYTES = 200_000
 
@@ -48,6 +48,4 @@ def _read(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > _MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {_MAX_BYTES // 1000} kB.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else encoding_of(data), "replace")
-    return text.removeprefix(BOM).replace("\r\n", "\n").strip()
+    return masked(readable(decoded(data))).removeprefix(BOM).replace("\r\n", "\n").strip()

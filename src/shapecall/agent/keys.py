@@ -11,6 +11,7 @@ _KEY_NAME = re.compile(
 _SHORTEST_KEY = 12
 # Hiding text from a model hinders it, so that takes more: "sk-no-key-required" is left as it is.
 _SHORTEST_MASKED = 20
+_HIDDEN = "[API key hidden]"
 
 
 def environment_without_keys() -> dict[str, str]:
@@ -28,9 +29,16 @@ def masked(text: str) -> str:
     """Without this process's keys, which a file such as `.env` may hold too."""
     for name in os.environ:
         if name.upper().endswith(("KEY", "TOKEN")) and _KEY_NAME.search(name):
-            key = os.environ[name].strip()
-            if len(key) >= _SHORTEST_MASKED:
-                text = text.replace(key, "[API key hidden]")
+            text = _without(os.environ[name].strip(), text)
+    return text
+
+
+def _without(key: str, text: str) -> str:
+    """Its start and its end go too, since long output is clipped wherever the limit falls."""
+    for size in range(len(key), _SHORTEST_MASKED - 1, -1):
+        if key[:_SHORTEST_MASKED] not in text and key[-_SHORTEST_MASKED:] not in text:
+            break
+        text = text.replace(key[:size], _HIDDEN).replace(key[-size:], _HIDDEN)
     return text
 
 

@@ -51,9 +51,18 @@ class Approvals:
             self._view.line(f"  That is {rows} rows: scroll up to see it all.", "bold yellow")
         question = f"  Allow? [y]es, [n]o and a reason, [a]lways for {tool}: "
         self._view.line(question, "yellow", end="")
-        answer = sys.stdin.buffer.readline().decode(errors="replace").strip()
+        answer = self._read_answer()
         if answer.lower() in ("a", "always"):
             self._unasked.add(tool)
         if answer.lower() in ("y", "yes", "a", "always"):
             return True
         return re.sub(r"(?i)^no?(?:[\s,.:;]+|$)", "", answer) or False
+
+    def _read_answer(self) -> str:
+        typed = b""
+        try:
+            typed = sys.stdin.buffer.readline()
+        finally:
+            if not typed.endswith(b"\n"):  # Ctrl-C and Ctrl-D leave the cursor on the question
+                self._view.line("")
+        return typed.decode(errors="replace").strip()

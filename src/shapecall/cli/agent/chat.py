@@ -23,6 +23,7 @@ _HELP = """\
 
 Enter sends. Alt-Enter, or \\ and then Enter, starts a new line.
 Up and Down recall earlier input. Ctrl-C stops the reply or the command."""
+_COMMANDS = re.findall(r"(?m)^/\w+", _HELP)
 
 
 class Chat:
@@ -87,6 +88,8 @@ class Chat:
                 self._work(None)
             case _ if re.fullmatch(r"/\w+", command):
                 self._view.line(f"There is no command {command}. See /help.", "yellow")
+            case _ if (name := command.split()[0]) in _COMMANDS:
+                self._view.line(f"{name} takes nothing after it.", "yellow")
             case _:
                 self._work(text)
         return True

@@ -100,17 +100,27 @@ class Screen:
         return SegmentLines(self._render(text)[-height:], new_lines=True)
 
     def _render(self, text: str) -> list[list[Segment]]:
-        from markdown_it import MarkdownIt
-        from rich.markdown import Markdown
-
-        markdown = Markdown("", hyperlinks=False)
-        # rich would drop whatever looks like HTML, such as the <T> of List<T>.
-        parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
-        # A block is rendered alone, so a link's definition stays as text.
-        parser.disable("reference")
-        markdown.parsed = parser.parse(terminal.escape(text))
-        lines = self.console.render_lines(markdown, pad=False)
+        lines = self.console.render_lines(_markdown(terminal.escape(text)), pad=False)
         while lines and not Segment.get_line_length(lines[0]):
             del lines[0]
         # Escaped again, since Markdown can spell a control character as an entity.
         return [[Segment(terminal.escape(s.text), s.style) for s in line] for line in lines]
+
+
+def _markdown(text: str) -> RenderableType:
+    """Markdown as a model means it when it writes about code."""
+    from markdown_it import MarkdownIt
+    from rich.markdown import Markdown
+
+    # rich would drop whatever looks like HTML, such as the <T> of List<T>.
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+    # A block is rendered alone, so a link's definition stays as text.
+    parser.disable("reference")
+    markdown = Markdown("", hyperlinks=False)
+    markdown.parsed = parser.parse(text)
+    for token in (child for block in markdown.parsed for child in block.children or ()):
+        if token.markup == "__":  # as in __init__.py
+            token.type, token.content = "text", token.markup
+        elif token.type == "softbreak":
+            token.type = "hardbreak"
+    return markdown

@@ -1,10 +1,9 @@
 """Shows the agent at work, on stderr. Whatever came from a model or a tool is escaped here."""
 
-import difflib
 import json
 import re
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
@@ -12,10 +11,10 @@ from shapecall import Result, Retry, TextDelta, ToolCall, ToolResult, Usage
 from shapecall.agent import Change, Summarizing
 from shapecall.agent.keys import masked
 from shapecall.cli import terminal
+from shapecall.cli.agent.diff import diff
 
 _RESULT_LINES = 8
 _RESULT_WIDTH = 200
-_CONTEXT_LINES = 3
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -102,7 +101,7 @@ class View:
     def change(self, change: Change) -> int:
         """Show a write in full, as a diff. Returns the rows that took."""
         title = [change.tool, str(change.path), "(new file)" * (change.before is None)]
-        lines = map(masked, _diff(change.before or "", change.after))
+        lines = map(masked, diff(change.before or "", change.after))
         return self._block(title, [(line, _DIFF_STYLES.get(line[0], "")) for line in lines])
 
     def _block(self, title: list[str], body: list[tuple[str, str]]) -> int:
@@ -147,28 +146,3 @@ def _visible(text: str) -> str:
         lambda found: found[0] if found[0].isprintable() else ascii(found[0])[1:-1],
         text,
     )
-
-
-def _diff(before: str, after: str) -> Iterator[str]:
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
-    # The ending is shown only where it is what changes.
-    ending = "\r\n" if "\r\n" in before and "\r\n" in after else "\n"
-    # difflib can take quadratic time, so it gets only the stretch that differs.
-    start = max(_shared(old, new) - _CONTEXT_LINES, 0)
-    end = max(_shared(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT_LINES, 0)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    for hunk in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
-        if before:
-            yield f"@@ line {start + hunk[0][1] + 1} @@"
-        for action, old_from, old_to, new_from, new_to in hunk:
-            marked = [(" " if action == "equal" else "-") + line for line in old[old_from:old_to]]
-            if action != "equal":
-                marked += ["+" + line for line in new[new_from:new_to]]
-            yield from (line.removesuffix(ending).removesuffix("\n") for line in marked)
-
-
-def _shared(old: list[str], new: list[str]) -> int:
-    differences = (
-        at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other
-    )
-    return next(differences, min(len(old), len(new)))
