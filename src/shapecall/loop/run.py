@@ -146,12 +146,12 @@ class Run:
         if self._narrator:
             yield self._narrator.replied(reply, text)
         if reply.stop != "discarded":
-            origin = origin_of(self._target.provider)
-            native = Native(origin, reply.native) if reply.native else None
+            provider = self._target.provider
+            native = Native(origin_of(provider), reply.native) if reply.native else None
             turn = Message("assistant", reply.text, calls, native=native, usage=reply.usage)
             yield from self._history.add(turn)
 
-        if reply.stop == "paused" or any(call.name != plan.answer_tool for call in calls):
+        if reply.stop == "paused" or {call.name for call in calls} - {plan.answer_tool}:
             if self._narrator:
                 yield self._narrator.not_the_answer()
             yield from self._caller.run(calls, plan.answer_tool)

@@ -103,7 +103,7 @@ def _assistant(message: Message, provider: Provider) -> list[Json]:
 def read(body: Json, data: bytes) -> Reply:
     if body.get("error") or body.get("type") == "error":
         raise failure_in(body)
-    written = base.verbatim(data, "input")
+    written = base.Verbatim(data)
     calls = [
         RawCall(block.get("id") or "", block["name"], [written(block.get("input"))])
         for block in body["content"]
@@ -116,14 +116,15 @@ def _reply(body: Json, calls: list[RawCall]) -> Reply:
     blocks, reason = body["content"], body.get("stop_reason")
     if reason not in _STOPS:  # nothing says that such a reply is whole
         raise Failure(f"the reply has an unknown stop reason: {reason}", 200, reason is None)
-    text = "".join([block["text"] for block in blocks if block["type"] == "text"])
-    reply = Reply(text, calls, _usage(body.get("usage") or {}), _STOPS[reason])
+    texts = [block["text"] for block in blocks if block["type"] == "text"]
+    has_opaque_parts = len(blocks) > len(texts) + len(calls)
+    reply = Reply("".join(texts), calls, _usage(body.get("usage") or {}), _STOPS[reason])
     if reply.stop != "done":
         details = body.get("stop_details") or {}
         reply.reason = str(details.get("explanation") or details.get("category") or reason)
     if reply.stop == "discarded":
         reply.calls = []
-    if any(block["type"] not in ("text", "tool_use") for block in blocks):
+    if has_opaque_parts:
         reply.native = [
             block for block in blocks if block["type"] != "text" or block["text"].strip()
         ]
@@ -171,7 +172,7 @@ class Fold(base.Fold):
         self._blocks[index] = (block, {"partial_json": pieces})
         if block["type"] == "tool_use":
             if block.get("input"):  # from a server that sends the call whole
-                pieces.append(base.verbatim(data, "input")(block["input"]))
+                pieces.append(base.Verbatim(data)(block["input"]))
             self.calls.append(RawCall(block.get("id") or "", block["name"], pieces))
         elif block["type"] == "text" and block.get("text"):
             self.text.append(base.text(block["text"]))

@@ -1,8 +1,7 @@
 """What every wire is given and gives back, and the few things that they all do alike."""
 
 import json
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -143,30 +142,28 @@ _SHORT_ID = pattern(r"[a-zA-Z0-9]{9}")
 _PLAIN_ID = pattern(r"[a-zA-Z0-9_-]{1,40}")
 
 
-def verbatim(data: bytes, key: str) -> Callable[[Any], str]:
-    """A look-up of how the objects under `key` were written in `data`, to be asked in order.
+class Verbatim:
+    """Looks up how calls' arguments were written in a body. They must be asked for in order.
 
     Parsing arguments with the body would round their decimals and hide duplicate keys.
     """
 
-    def objects() -> Iterator[tuple[Any, str]]:
-        text, end = data.decode(), 0
-        for match in re.finditer(rf'"{key}"\s*:\s*(?=\{{)', text):
-            if match.start() >= end:
-                value, end = _scan(text, match.end())
-                yield value, text[match.end() : end]
+    def __init__(self, data: bytes) -> None:
+        self._data, self._text, self._end = data, "", 0
 
-    remaining = objects()
-
-    def written(value: Any) -> str:
-        if isinstance(value, str) or value is None:
-            return value or ""
-        found = (text for parsed, text in remaining if parsed == value)
-        return next(found, None) or jsontext.dump(value).decode()
-
-    return written
+    def __call__(self, arguments: Any) -> str:
+        if isinstance(arguments, str) or arguments is None:
+            return arguments or ""
+        text = self._text = self._text or self._data.decode()
+        while match := _ARGUMENTS.search(text, self._end):
+            parsed, self._end = _scan(text, match.end())
+            if parsed == arguments:
+                return text[match.end() : self._end]
+        self._end = len(text)
+        return jsontext.dump(arguments).decode()
 
 
+_ARGUMENTS = pattern(r'"(?:arguments|input)"\s*:\s*(?=\{)')
 _scan = json.JSONDecoder().raw_decode
 
 

@@ -93,7 +93,7 @@ def read(body: Json, data: bytes) -> Reply:
     commentary: list[str] = []
     refusal: list[str] = []
     calls: list[RawCall] = []
-    written = base.verbatim(data, "arguments")
+    written = base.Verbatim(data)
     for item in body["output"]:
         if item["type"] == "function_call":
             arguments = written(item.get("arguments"))
