@@ -192,6 +192,12 @@ def test_a_model_that_only_talks_runs_out_of_attempts(server, connect):
         connect().extract(Total, tools=[add])
 
 
+def test_ollama_takes_the_address_that_it_prints(server, connect):
+    server.script("ok")
+    assert connect("ollama", base_url=server.origin).run("Hi").output == "ok"
+    assert server.requests[0].path == "/v1/chat/completions"
+
+
 def test_ollama_dropping_the_start_of_a_prompt_is_an_overflow(server, connect):
     server.script(Say("ok", usage=(4096, 1)), Say("ok", usage=(7000, 1)), Say("ok", usage=(9, 1)))
     client, document = connect("ollama"), "many short words " * 2000

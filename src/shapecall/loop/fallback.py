@@ -8,7 +8,9 @@ from shapecall.errors import one_line
 from shapecall.loop.plan import Plan, Task, subject_of
 from shapecall.loop.target import Target
 from shapecall.patterns import pattern
+from shapecall.wires.base import Ask
 from shapecall.wires.failures import Failure
+from shapecall.wires.providers import Mode
 
 _FORMAT = pattern(
     r"response.?(format|schema|mime)|json.?(schema|mode)|json_object|output_(config(?!\.effort)|format)"
@@ -43,35 +45,27 @@ def adapt(target: Target, task: Task, plan: Plan, failure: Failure) -> bool:
     """Whether the next plan will avoid what the server objected to."""
     if not _is_rejection(failure):
         return False
-    words, ask, settings = failure.words, plan.ask, target.settings
-
-    def learn(lesson: str, **quirks: Any) -> bool:
-        if any(getattr(target.provider, name) != value for name, value in quirks.items()):
-            target.provider = replace(target.provider, **quirks)
-            _log(target, lesson, failure)
-        return True
-
+    words, reason = failure.words, failure.message
     # First, because an answer tool fails for this reason too.
-    if ask.tools and _NO_TOOLS.search(words) and not (ask.must_call and "choice" in words):
-        is_free = settings.tool_calling == "auto" and settings.mode != "tool"
-        if is_free and not (ask.format and _FORMAT.search(words)):
-            return learn("has no native tool calling", calls_tools=False)
-    if settings.mode == "auto" and (
-        (ask.format and _FORMAT.search(words))
-        or (ask.must_call and (_FORCED_CALL.search(words) or _THIS_SCHEMA.search(words)))
-    ):
-        if not _THIS_SCHEMA.search(words):
-            modes = tuple(mode for mode in target.provider.modes if mode != plan.mode)
-            return learn(f"rejects mode {plan.mode}", modes=modes)
-        if (entry := (plan.mode, subject_of(task, target.provider))) not in target.rejected:
-            target.rejected.add(entry)
-            _log(target, f"rejects this schema in mode {plan.mode}", failure)
-        return True
-    if "stream_options" in words and b'"stream_options":' in plan.opening:
-        return learn("rejects stream_options", stream_usage=False)
-    if "use 'max_completion_tokens'" in words and b'"max_tokens":' in plan.opening:
-        return learn("rejects max_tokens", limit_field="max_completion_tokens")
-    return False
+    if may_prompt_for_tools(target) and _rejects_tools(plan.ask, words):
+        give_up_native_tools(target, reason)
+    elif target.settings.mode == "auto" and _rejects_mode(plan.ask, words):
+        _give_up_mode(target, task, plan.mode, failure)
+    elif "stream_options" in words and b'"stream_options":' in plan.opening:
+        _learn(target, "rejects stream_options", reason, stream_usage=False)
+    elif "use 'max_completion_tokens'" in words and b'"max_tokens":' in plan.opening:
+        _learn(target, "rejects max_tokens", reason, limit_field="max_completion_tokens")
+    else:
+        return False
+    return True
+
+
+def may_prompt_for_tools(target: Target) -> bool:
+    return target.settings.tool_calling == "auto" and target.settings.mode != "tool"
+
+
+def give_up_native_tools(target: Target, reason: str) -> None:
+    _learn(target, "has no native tool calling", reason, calls_tools=False)
 
 
 def rejects_replay(failure: Failure) -> bool:
@@ -87,6 +81,34 @@ def _is_rejection(failure: Failure) -> bool:
     return failure.status in (400, 404, 422)
 
 
-def _log(target: Target, lesson: str, failure: Failure) -> None:
-    reason = one_line(failure.message, 200)
-    logger.info("%s %s; working without it (%s)", target.settings.name, lesson, reason)
+def _rejects_tools(ask: Ask, words: str) -> bool:
+    is_about_more = (ask.must_call and "choice" in words) or (ask.format and _FORMAT.search(words))
+    return bool(ask.tools and _NO_TOOLS.search(words) and not is_about_more)
+
+
+def _rejects_mode(ask: Ask, words: str) -> bool:
+    if ask.must_call:
+        return bool(_FORCED_CALL.search(words) or _THIS_SCHEMA.search(words))
+    return bool(ask.format and _FORMAT.search(words))
+
+
+def _give_up_mode(target: Target, task: Task, mode: Mode, failure: Failure) -> None:
+    """For this schema alone, if that is what the server's words point at."""
+    if not _THIS_SCHEMA.search(failure.words):
+        others = tuple(other for other in target.provider.modes if other != mode)
+        _learn(target, f"rejects mode {mode}", failure.message, modes=others)
+    elif (entry := (mode, subject_of(task, target.provider))) not in target.rejected:
+        target.rejected.add(entry)
+        _log(target, f"rejects this schema in mode {mode}", failure.message)
+
+
+def _learn(target: Target, lesson: str, reason: str, **quirks: Any) -> None:
+    """Another run may have learnt it meanwhile, and it is logged once."""
+    if any(getattr(target.provider, name) != value for name, value in quirks.items()):
+        target.provider = replace(target.provider, **quirks)
+        _log(target, lesson, reason)
+
+
+def _log(target: Target, lesson: str, reason: str) -> None:
+    name = target.settings.name
+    logger.info("%s %s; working without it (%s)", name, lesson, one_line(reason, 200))

@@ -112,7 +112,7 @@ _ROWS = (
     Provider("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
     Provider("together", "https://api.together.ai/v1", ("TOGETHER_API_KEY",)),
     Provider("xai", "https://api.x.ai/v1", ("XAI_API_KEY",), limit_field="max_completion_tokens"),
-    replace(_own_server("ollama", 11434, "OLLAMA_API_KEY"), drops_overflow=True),
+    replace(_own_server("ollama", 11434, "OLLAMA_API_KEY"), url_suffix="/v1", drops_overflow=True),
     _own_server("vllm", 8000, "VLLM_API_KEY"),
     replace(
         _own_server("lmstudio", 1234),
