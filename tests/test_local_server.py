@@ -77,6 +77,11 @@ def ask(server, text, **options):
     return reply.json()
 
 
+def context_of(server):
+    body = {"messages": [{"role": "user", "content": "word " * 20_000}]}
+    return post(server, "/v1/chat/completions", body).json()["error"]["n_ctx"]
+
+
 def text_of(reply):
     return reply["choices"][0]["message"]["content"]
 
@@ -105,7 +110,7 @@ def test_answers_greedily(tiny):
     replies = {text_of(ask(tiny, "What is the capital of France?", max_tokens=12)) for _ in "abc"}
     assert len(replies) == 1
     assert "Paris" in replies.pop()
-    assert (tiny.has_tools, tiny.context_size) == (False, 8192)
+    assert (tiny.has_tools, context_of(tiny)) == (False, 8192)
 
 
 def test_listens_on_loopback_behind_a_key(tiny):
@@ -252,7 +257,7 @@ def test_a_file_whose_template_has_tools_and_thinking(tiny, tmp_path):
     subprocess.run([*tool, "--chat-template", THINKER_WITH_TOOLS], check=True, capture_output=True)
     server = serve(str(path))
     assert server.has_tools
-    assert server.context_size == 8192  # No more than the model was trained for.
+    assert context_of(server) == 8192  # No more than the model was trained for.
     messages = [{"role": "user", "content": "Hi"}]
     assert "</think>" in post(server, "/apply-template", {"messages": messages}).json()["prompt"]
 

@@ -31,7 +31,6 @@ class LocalServer:
     api_key: str = field(repr=False)
     has_tools: bool
     """Whether the model's chat template can show it tools."""
-    context_size: int
 
 
 def serve(name: str) -> LocalServer:
@@ -54,6 +53,8 @@ def _sizes(tiny: bool) -> dict[str, Any]:
         "reply_threads": min(4, max(1, cores // 2)) if tiny else cores,
         "context_size": 8192 if tiny else 16384,
         "reply_limit": 512 if tiny else 4096,
+        # Fitting a model to the free memory takes a trial load, and the tiny one fits anywhere.
+        "fit_to_memory": not tiny,
     }
 
 

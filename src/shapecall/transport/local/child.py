@@ -41,6 +41,7 @@ def _start(settings: dict[str, Any]) -> Any:
     params.verbosity = 1
     params.warmup = False
     params.n_ctx = settings["context_size"]
+    params.fit_params = settings["fit_to_memory"]
     params.n_predict = settings["reply_limit"]
     # Requests queue for one slot, so each has the whole context and none sways another's result.
     params.n_parallel = 1
@@ -64,7 +65,6 @@ def _describe(address: str, api_key: str) -> dict[str, Any]:
     return {
         "base_url": f"{address}/v1",
         "has_tools": abilities["supports_tools"] and abilities["supports_tool_calls"],
-        "context_size": props["default_generation_settings"]["n_ctx"],
     }
 
 
