@@ -35,7 +35,8 @@ def server():
 class Client:
     """One of the four ways to call a model, behind one blocking interface."""
 
-    def __init__(self, way, name, **settings):
+    def __init__(self, way, name, wait=asyncio.run, **settings):
+        self._wait = wait if "async" in way else lambda value: value
         self.is_async, self.streams = "async" in way, "stream" in way
         self.model = (shapecall.AsyncModel if self.is_async else shapecall.Model)(name, **settings)
 
@@ -43,13 +44,15 @@ class Client:
         async def collect():
             return [event async for event in self.model.stream(*args, **options)]
 
-        return asyncio.run(collect()) if self.is_async else [*self.model.stream(*args, **options)]
+        return self._wait(collect()) if self.is_async else [*self.model.stream(*args, **options)]
 
     def run(self, *args, **options):
         if self.streams:
             return self.events(*args, **options)[-1]
-        result = self.model.run(*args, **options)
-        return asyncio.run(result) if self.is_async else result
+        return self._wait(self.model.run(*args, **options))
+
+    def close(self):
+        self._wait(self.model.close())
 
     def extract(self, shape, input="some text", **options):
         return self.run(input, output=shape, **options).output
@@ -71,9 +74,11 @@ def connect(server, way):
 
     def make(provider="openai-chat", **settings):
         settings.setdefault("base_url", server.url_for(provider))
-        return Client(way, f"{provider}:test", **settings)
+        return Client(way, f"{provider}:test", runner.run, **settings)
 
-    return make
+    runner = asyncio.Runner()  # one loop for the test, so that connections are kept
+    yield make
+    runner.close()
 
 
 @pytest.fixture

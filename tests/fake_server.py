@@ -1,7 +1,7 @@
 """A scripted model server on a real loopback socket. It speaks whichever wire it is asked in.
 
 `server.script(...)` takes, for each request in turn: text, a dict or list (sent as JSON text), a
-`Say`, a `Raw`, or a function from the `Request` to one of those.
+`Say`, a `Raw`, an `Exact`, or a function from the `Request` to one of those.
 """
 
 import json
@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import fake_wires
 from fake_wires import Say, call
 
-__all__ = ["FakeServer", "Raw", "Request", "Say", "call", "error", "sse"]
+__all__ = ["Exact", "FakeServer", "Raw", "Request", "Say", "call", "error", "sse"]
 
 WIRES = ("openai-chat", "openai-responses", "anthropic")
 
@@ -33,7 +33,8 @@ class Request:
 
 @dataclass
 class Raw:
-    """Exact bytes. A list is sent in chunks; in it a number sleeps and an Event waits."""
+    """Exact bytes. A list is sent in chunks; in it a number sleeps, an Event waits and a
+    function is called."""
 
     body: object = b""
     status: int = 200
@@ -41,10 +42,14 @@ class Raw:
     content_type: str = "application/json"
     cut: bool = False
     """Drop the connection where the body should have ended."""
-    prelude: tuple = ()
-    """Bytes to send before the response, a moment apart."""
+
+
+@dataclass
+class Exact:
+    """A response with no framing added. In `pieces` a number sleeps and an Event waits."""
+
+    pieces: list
     closes: bool = False
-    """Drop the connection, unannounced, after a whole reply."""
 
 
 def error(status, message="failed", headers=None, **fields):
@@ -121,6 +126,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_CONNECT(self):
         """Act as a proxy, to loopback ports only."""
         self._record({})
+        if self.server.replies:
+            return self._send(self.server.replies.popleft())
         with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             other = {far: self.connection, self.connection: far}
@@ -138,7 +145,7 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self.server.replies.popleft()
         if callable(reply):
             reply = reply(request)
-        if not isinstance(reply, Raw):
+        if not isinstance(reply, Raw | Exact):
             whole, events = fake_wires.render(self.path, reply)
             reply = sse(*events) if body.get("stream") else Raw(whole)
         try:
@@ -148,13 +155,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def _send(self, reply):
-        for piece in reply.prelude:
-            self.wfile.write(piece)
-            time.sleep(0.05)
+        if isinstance(reply, Exact):
+            self.close_connection = reply.closes
+            return self._write(reply.pieces, lambda piece: piece)
         self.send_response(reply.status)
         for name, value in {"content-type": reply.content_type, **reply.headers}.items():
             self.send_header(name, value)
-        body, self.close_connection = reply.body, reply.cut or reply.closes
+        body, self.close_connection = reply.body, reply.cut
         if not isinstance(body, list):
             body = json.dumps(body) if isinstance(body, dict) else body
             body = body.encode() if isinstance(body, str) else body
@@ -164,15 +171,20 @@ class _Handler(BaseHTTPRequestHandler):
             return
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
-        for piece in body:
+        self._write(body, lambda piece: b"%x\r\n%b\r\n" % (len(piece), piece))
+        if not reply.cut:
+            self.wfile.write(b"0\r\n\r\n")
+
+    def _write(self, pieces, frame):
+        for piece in pieces:
             if isinstance(piece, threading.Event):
                 piece.wait(30)
+            elif callable(piece):
+                piece()
             elif not isinstance(piece, bytes):
                 time.sleep(piece)
             elif piece:
-                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
-        if not reply.cut:
-            self.wfile.write(b"0\r\n\r\n")
+                self.wfile.write(frame(piece))
 
     def log_message(self, *arguments):
         pass

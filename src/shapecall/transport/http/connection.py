@@ -20,6 +20,7 @@ IDLE_SECONDS = 60.0
 """Gateways forget a quiet connection without a word, and a request on it would hang."""
 
 _DRAIN_SECONDS = 0.05
+_PROBE_SECONDS = 60
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
@@ -131,4 +132,4 @@ def _tune(sock: socket.socket) -> None:
     # Probes keep gateways from forgetting a connection while the model thinks for minutes.
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
     if quiet_time := getattr(socket, "TCP_KEEPIDLE", getattr(socket, "TCP_KEEPALIVE", None)):
-        sock.setsockopt(socket.IPPROTO_TCP, quiet_time, int(IDLE_SECONDS))
+        sock.setsockopt(socket.IPPROTO_TCP, quiet_time, _PROBE_SECONDS)

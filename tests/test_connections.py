@@ -1,0 +1,243 @@
+"""Connections: their reuse and their end, proxies, certificates, threads and forks."""
+
+import asyncio
+import multiprocessing
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import trustme
+from fake_server import Exact, FakeServer, Raw, error, sse
+
+from shapecall import (
+    AsyncModel,
+    Model,
+    ProviderError,
+)
+from shapecall.transport.http import connection
+
+KEY = "sk-test-0123456789"
+ANSWER = (
+    b'HTTP/1.1 200 OK\r\nContent-Length: 44\r\n\r\n{"choices": [{"message": {"content": "a"}}]}'
+)
+
+
+def test_a_dead_server_is_named(connect):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(ProviderError, match=f"{address}: connection failed.*refused") as caught:
+            connect(base_url=f"http://{address}", transport_retries=0).run("hi")
+    assert caught.value.status is None
+
+
+def test_connections_are_used_again(server, client):
+    server.script("a", error(500, headers={"retry-after": "0"}), "b")
+    assert [client.run("hi").output for _ in range(2)] == ["a", "b"]
+    assert len({request.port for request in server.requests}) == 1
+
+
+def test_proxy_variables(server, connect, monkeypatch):
+    with FakeServer() as proxy:
+        proxy.always("by proxy"), server.always("direct")
+        monkeypatch.setenv("http_proxy", proxy.origin.replace("//", "//user:secret@"))
+        monkeypatch.setenv("no_proxy", "")
+        assert connect().run("hi").output == "by proxy"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert connect().run("hi").output == "direct"
+    assert proxy.requests[0].path == f"{server.url}/chat/completions"
+    assert proxy.requests[0].headers["proxy-authorization"] == "Basic dXNlcjpzZWNyZXQ="
+
+
+def secure_server(tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return FakeServer(tls=context)
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_certificates_are_checked_against_the_named_bundle(
+    connect, monkeypatch, tmp_path, variable
+):
+    with secure_server(tmp_path) as secure:
+        secure.always("ok")
+        with pytest.raises(ProviderError, match="certificate"):
+            connect(base_url=secure.url).run("hi")
+        monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
+        assert connect(base_url=secure.url).run("hi").output == "ok"
+
+
+def echo(request):
+    return request.body["messages"][-1]["content"]
+
+
+def test_threads_share_one_model(server):
+    server.always(echo)
+    model, inputs = Model("openai:m", base_url=server.url), [str(n) for n in range(300)]
+    with ThreadPoolExecutor(32) as pool:
+        assert [result.output for result in pool.map(model.run, inputs)] == inputs
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_opens_its_own_connection(server):
+    server.always(echo)
+    model = Model("openai:m", base_url=server.url)
+    model.run("before")
+    child = multiprocessing.get_context("fork").Process(target=model.run, args=("child",))
+    child.start(), child.join(20)
+    assert (child.exitcode, model.run("after").output) == (0, "after")
+    before, during, after = (request.port for request in server.requests)
+    assert before == after != during
+
+
+def test_many_async_calls_are_in_flight_at_once(server):
+    barrier = threading.Barrier(150, timeout=30)
+    server.always(lambda request: str(barrier.wait()))
+
+    async def main():
+        async with AsyncModel("openai:m", base_url=server.url) as model:
+            return await asyncio.gather(*(model.run("hi") for _ in range(150)))
+
+    assert len({result.output for result in asyncio.run(main())}) == 150
+
+
+def python(code, url):
+    start = f"import asyncio; from shapecall import *; options = dict(base_url={url!r})\n"
+    command = [sys.executable, "-X", "dev", "-c", start + code]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+
+def test_an_async_model_that_is_never_closed_leaves_no_warning(server):
+    server.always("ok")
+    code = """
+model = AsyncModel("openai:m", **options)
+asyncio.run(model.run("a")), asyncio.run(model.run("b"))
+asyncio.run(AsyncModel("openai:m", **options).run("c"))
+"""
+    assert python(code, server.url).communicate(timeout=60)[1] == ""
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "Model('openai:m', **options).run('hi')",
+        "asyncio.run(AsyncModel('openai:m', **options).run('hi'))",
+    ],
+)
+def test_ctrl_c_ends_a_blocked_call(server, code):
+    asked, never = threading.Event(), threading.Event()
+    server.always(lambda request: asked.set() or never.wait(120))
+    process = python(code, server.url)
+    assert asked.wait(60)
+    process.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
+    never.set()
+
+
+def test_https_is_tunnelled_through_a_proxy(connect, monkeypatch, tmp_path):
+    with secure_server(tmp_path) as secure, FakeServer() as proxy:
+        secure.always("ok")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        monkeypatch.setenv("https_proxy", proxy.origin.replace("//", "//user:secret@"))
+        monkeypatch.setenv("no_proxy", "")
+        assert connect(base_url=secure.url, api_key=KEY).run("hi").output == "ok"
+    [tunnel] = proxy.requests
+    assert (tunnel.path, KEY in repr(tunnel)) == (secure.origin.removeprefix("https://"), False)
+    assert "proxy-authorization" in tunnel.headers.keys() - secure.requests[0].headers.keys()
+
+
+def test_a_connection_that_the_server_has_closed_is_not_used(server, connect):
+    server.script(Exact([ANSWER], closes=True), "b")
+    client = connect(transport_retries=0)
+    assert client.run("hi").output == "a"
+    assert server.closed.wait(20)
+    assert client.run("hi").output == "b"
+
+
+def test_a_connection_that_has_idled_too_long_is_not_used(server, connect, monkeypatch):
+    monkeypatch.setattr(connection, "IDLE_SECONDS", -1)
+    server.always("ok")
+    client = connect()
+    client.run("a"), client.run("b")
+    assert server.requests[0].port != server.requests[1].port
+
+
+def test_closing_a_model_closes_its_connections(server, connect):
+    server.always("ok")
+    client = connect()
+    client.run("hi")
+    client.close()
+    assert server.closed.wait(20)
+    assert client.run("hi").output == "ok"
+
+
+def test_a_name_is_looked_up_once_for_calls_that_start_together(server, monkeypatch):
+    def look_up(host, port, **options):
+        asked.append(host)
+        with socket.create_server(("127.0.0.1", 0)) as unused:  # the first address is dead
+            return [real("127.0.0.1", p, **options)[0] for p in (unused.getsockname()[1], port)]
+
+    async def main():
+        model = AsyncModel("openai:m", base_url=server.url.replace("127.0.0.1", "localhost"))
+        return await asyncio.gather(*(model.run("hi") for _ in range(20)))
+
+    asked, real = [], socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    server.always("ok")
+    assert [result.output for result in asyncio.run(main())] == ["ok"] * 20
+    assert asked == ["localhost"]
+
+
+def test_a_slow_async_reader_holds_the_server_back(server):
+    sent, last = threading.Event(), {"choices": [{"delta": {}, "finish_reason": "stop"}]}
+    piece = {"choices": [{"delta": {"content": "x" * 100_000}}]}
+    server.script(sse(*[piece] * 400, last, sent.set))
+
+    async def main():
+        events = AsyncModel("openai:m", base_url=server.url).stream("hi")
+        await anext(events)
+        await asyncio.sleep(0.5)
+        assert not sent.is_set()
+        return [event async for event in events][-1]
+
+    assert len(asyncio.run(main()).output) == 40_000_000
+
+
+def test_a_certificate_for_another_name_is_refused(connect, monkeypatch, tmp_path):
+    with secure_server(tmp_path) as secure:
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        with pytest.raises(ProviderError, match="not valid for 'localhost'"):
+            connect(base_url=secure.url.replace("127.0.0.1", "localhost")).run("hi")
+    assert not secure.requests
+
+
+def test_large_messages_go_both_ways_on_one_secure_connection(connect, monkeypatch, tmp_path):
+    with secure_server(tmp_path) as secure:
+        secure.always(echo)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        client, texts = connect(base_url=secure.url), ["a" * 100_000, "b"]
+        assert [client.run(text).output for text in texts] == texts
+    assert len({request.port for request in secure.requests}) == 1
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_server_that_accepts_and_says_nothing_times_out(connect, scheme):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
+        with pytest.raises(ProviderError, match="timed out"):
+            connect(base_url=url, timeout=0.2, transport_retries=0).run("x" * 20_000_000)
+
+
+def test_a_proxys_refusal_is_named_and_final(server, connect, monkeypatch):
+    server.script(Raw("Who are you?", 407))
+    monkeypatch.setenv("https_proxy", server.origin)
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(ProviderError, match=r"proxy refused it \(407\)"):
+        connect(base_url=server.url.replace("http", "https")).run("hi")
+    assert len(server.requests) == 1
