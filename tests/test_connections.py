@@ -85,13 +85,17 @@ def test_threads_share_one_model(server):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_opens_its_own_connection(server):
+def test_a_forked_child_opens_its_own_connection(server, connect):
+    def in_child():
+        result = client.model.run("child")
+        asyncio.run(result) if client.is_async else None
+
     server.always(echo)
-    model = Model("openai:m", base_url=server.url)
-    model.run("before")
-    child = multiprocessing.get_context("fork").Process(target=model.run, args=("child",))
+    client = connect()
+    client.run("before")
+    child = multiprocessing.get_context("fork").Process(target=in_child)
     child.start(), child.join(20)
-    assert (child.exitcode, model.run("after").output) == (0, "after")
+    assert (child.exitcode, client.run("after").output) == (0, "after")
     before, during, after = (request.port for request in server.requests)
     assert before == after != during
 
