@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import jsonschema_rs
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from shapecall import Grounded, InvalidOutputError, Model, ground_all
 from shapecall.transport.local import serve
@@ -88,6 +88,51 @@ def test_null_for_a_required_field_is_an_error(connect, server):
     server.always({**GOOD, "total": None})
     with pytest.raises(InvalidOutputError, match="total: was not found in the text"):
         connect("ollama").extract(Receipt, TEXT)
+
+
+def enforced_schema(body):
+    if "tools" in body:
+        return body["tools"][-1]["function"]["parameters"]
+    if "response_format" in body:
+        return body["response_format"]["json_schema"]["schema"]
+    return (body.get("text") or body["output_config"])["format"]["schema"]
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        *[(name, "auto") for name in ("openai-chat:m", "openai-responses:m", "anthropic:m")],
+        ("openai-chat:m", "tool"),
+        ("ollama:m:120b-cloud", "auto"),
+    ],
+)
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_a_hosted_model_can_say_that_a_required_value_is_absent(server, name, mode, as_dict):
+    class Order(Receipt):
+        found: Grounded[Count]
+        free: Count
+        note: Grounded[str] | None
+
+    good = {**GOOD, "found": {"n": 7}, "free": {"n": 9}, "note": None}
+    server.always({**good, "total": None})
+    model = Model(name, base_url=server.url_for(name), mode=mode)
+    with pytest.raises(InvalidOutputError, match="total: was not found in the text"):
+        model.extract(Order.model_json_schema() if as_dict else Order, TEXT)
+    schema = enforced_schema(server.bodies[0])
+    allows = jsonschema_rs.validator_for(schema).is_valid
+    assert allows(good) and allows({**good, **dict.fromkeys(GOOD), "found": {"n": None}})
+    assert not allows({**good, "free": {"n": None}}) and not allows({**good, "total": "7"})
+    assert "x-" not in json.dumps(schema)
+    assert len(schema["properties"]["note"]["anyOf"]) == 2
+
+
+def test_more_nulls_than_anthropic_enforces_are_asked_for_by_prompt(server):
+    value = {f"n{at}": 7 for at in range(17)}
+    shape = ground_all(create_model("Wide", **dict.fromkeys(value, (int, ...))))
+    server.always(value)
+    model = Model("anthropic:m", base_url=server.url_for("anthropic:m"))
+    assert model.extract(shape, TEXT).model_dump() == value
+    assert "output_config" not in server.bodies[0] and "n16" in str(server.bodies[0]["system"])
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,8 @@ from datetime import date, datetime, time
 from decimal import Decimal
 
 import pytest
+from babel.dates import format_date
+from babel.numbers import format_currency
 
 from shapecall import Grounded, InvalidOutputError, decode
 
@@ -44,6 +46,7 @@ def check(kind, source, present, absent, **options):
         ("1,250.50 1.300,75 v1.2.30", ["1,250.50"], ["250.50", "50", "1,250", "75", "v1.2"]),
         ("17,250,Lot 3,81100 Johor", ["17", "250", "81100"], []),
         ("Inter-\nnational Smith-\nJones", ["International Smith-Jones"], ["SmithJones"]),
+        ("ООО «Ромашка» \x1b[1;32mAcme\x1b[0m", ['ООО "Ромашка"', "Acme"], ["32mAcme"]),
         ("a.*b (c) \ud800", ["a.*b", "(c)"], ["a.b"]),
     ],
 )
@@ -92,6 +95,15 @@ def test_strings(source, present, absent):
         ("1,2,3 pen,4,15\nink,12.50,3.20", [1, 2, 3, 4, 15, 12.5, 3.2], [50, 50.3]),
         ("1.5e3 2E-4", [1500, 0.0002], [1.5, 3, 4]),
         ("合计１，２５０．５元 ٣٤٫٥", [1250.5, 34.5], [250, 34]),
+        (
+            "-€\xa012,50 -R$\xa03 \u200e-\u200e4 \x1b[31m-5\x1b[0m ‑6",
+            [-12.5, -3, -4, -5, -6],
+            [12.5, 31],
+        ),
+        ("<td>-2</td> `-3` {-4} “-5” 余额：-6", [-2, -3, -4, -5, -6], [2, 3, 4, 5, 6]),
+        ('5\'-11" or 2"-4"', [5, 11, 2, 4], []),
+        ("1\u2007250,50 or 3·5 mg", [1250.5, 3.5], [250.5, 5]),
+        ("2½ h, 3 ¼ in, ¾ cup", [2.5, 3.25, 0.75], [2, 3]),
         ("9" * 5000 + " 7", [7], [9]),
     ],
 )
@@ -120,6 +132,7 @@ def test_long_numbers_are_compared_exactly():
         *("04\u201105\u20112026", "04.\xa005.\xa02026", "4\r\n      May 2026", "May 4th of 2026"),
         *("4 to 6 May 2026", "from 4 May to 6 June 2026", "May 4 - June 6, 2026", "4 במאי 2026"),
         *("ngày 4 tháng 5 năm 2026", "DATE:04/05/202610:30", "No. 12 May 4, 2026", "4 MAY 26 9:30"),
+        *("4thMay2026", "4ᵗʰ May 2026", "4\u200f/5\u200f/2026", "4 พ.ค. 2026"),
     ],
 )
 def test_one_date_in_many_spellings(source):
@@ -144,6 +157,7 @@ def test_one_date_in_many_spellings(source):
         ("28 Dec – 3 Jan 2027", None, ["2026-12-28", "2027-01-03"], ["2027-12-28"]),
         ("2026-05-04 - 6 June 2026", None, ["2026-05-04", "2026-06-06"], ["2026-06-04"]),
         ("v4.5.26 INV-20260504, 4 May 10 am", None, [], ["2026-05-04", "2010-05-04"]),
+        ("04ENE26, 5 stycznia 2026", None, ["2026-01-04", "2026-01-05"], []),
         ("on 14 May 2026", None, ["2026-05-14"], ["2026-05-04"]),
     ],
 )
@@ -173,11 +187,39 @@ def test_dates_with_times(source, present, absent):
 def test_times():
     present = ["09:00:00", "00:15:00", "14:30:00", "18:00:00"]
     check(time, "9am, 12:15 a.m., 14h30, 18 Uhr, 7.45", present, ["12:15:00", "07:45:00"])
+    check(time, "2:30 p. m., 16 h 45", ["14:30:00", "16:45:00"], ["02:30:00"])
+    check(time, "2:30-4:00 pm, 9 to 5pm", ["14:30:00", "16:00:00", "09:00:00"], ["04:00:00"])
 
 
-def test_any_run_of_words_is_found_and_no_other():
+LOCALES = "en en_IN ar ca cs da de de_AT de_CH el es fi fr he hi hr hu id it ja ko ms nb nl pl pt"
+LOCALES += " pt_PT ro ru sk sv th tr uk zh"
+
+
+@pytest.mark.parametrize("locale", LOCALES.split())
+def test_amounts_and_dates_as_software_writes_them(locale):
+    for amount in (-1234567.5, -12.5, 1250.5):
+        check(float, format_currency(amount, "EUR", locale=locale), [amount], [amount + 1])
+        booked = format_currency(amount, "USD", locale=locale, format_type="accounting")
+        check(float, booked, [amount], [])
+    for day in (date(2026, month, 24) for month in range(1, 13)):
+        for width in ("short", "medium", "long", "full"):
+            check(date, format_date(day, width, locale), [day.isoformat()], ["2026-01-04"])
+
+
+@pytest.mark.parametrize("padding", ["", "x y " * 500])
+def test_spans_count_what_cannot_be_seen(connect, server, padding):
+    text = (
+        f"\u200f{padding}… \x1b[1mAcme\x1b[0m\u200f \u200e-\u200e12.50\u200f 4\u200f/5/2026\u200f"
+    )
+    server.script(["Acme", -12.5, "2026-05-04"])
+    spans = connect().run(text, output=Grounded[tuple[str, float, date]]).spans.values()
+    assert [text[slice(*span)] for span in spans] == ["Acme", "-\u200e12.50", "4\u200f/5/2026"]
+
+
+@pytest.mark.parametrize("length", [60, 600])
+def test_any_run_of_words_is_found_and_no_other(length):
     rng = random.Random(1)
-    words = [rng.choice(["a", "b", "ab", "é"]) for _ in range(60)]
+    words = [rng.choice(["a", "b", "ab", "é"]) for _ in range(length)]
     source = "".join(word + rng.choice([" ", "\n", "\t "]) for word in words).upper()
     for _ in range(300):
         value = " ".join(rng.choices(["a", "b", "ab", "é"], k=rng.randint(1, 7)))

@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError
 
-from shapecall.output.grounding.source import Kind, Source
+from shapecall.output.grounding.source import FORMATS, Kind, Source
 from shapecall.output.grounding.words import Span
 from shapecall.output.guide import Option, Place
 from shapecall.output.mend import likeliest
@@ -25,10 +25,9 @@ Path = tuple[str | int, ...]
 Places = dict[Place, bool]
 """Where a value may belong, and whether a mark further out covers that place."""
 
-FORMATS: dict[Any, Kind] = {"date": "date", "time": "time", "date-time": "datetime"}
-
 _READERS = {kind: SchemaValidator({"type": kind}) for kind in FORMATS.values()}
 _OFFERED = 16
+_COMPARED = 800
 _NOT_GIVEN = "was not found in the text; it stays null unless the text has it"
 
 
@@ -151,13 +150,13 @@ def _offer(source: Source, kind: Kind, value: Any) -> str:
         return f"no {name}"
     near = list(table)
     if kind in ("number", "date"):
-        near = heapq.nsmallest(50 * _OFFERED, table, key=lambda other: abs(other - value))
+        near = heapq.nsmallest(_COMPARED, table, key=lambda other: abs(other - value))
     likeness = SequenceMatcher(b=str(value)[:40])
 
     def unlikeness(other: Any) -> float:
         likeness.set_seq1(str(other))
         return -likeness.ratio()
 
-    best = sorted(near[: 50 * _OFFERED], key=unlikeness)[:_OFFERED]
+    best = sorted(near[:_COMPARED], key=unlikeness)[:_OFFERED]
     listed = ", ".join(str(one).replace(" ", "T") for one in sorted(best, key=table.__getitem__))
     return f"the {name} {listed}{' and others' * (len(table) > len(best))}"

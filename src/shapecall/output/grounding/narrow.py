@@ -1,4 +1,4 @@
-"""Narrows the schema of a server that enforces a grammar to what a text supports.
+"""Fits a schema that a server enforces to grounded fields, and to what a text supports.
 
 A grounded value can always be null, so that a model is never made to pick a wrong one. What cannot
 be listed in full is left free, and is checked afterwards like any other answer.
@@ -8,13 +8,13 @@ from decimal import Decimal
 from typing import Any
 
 from shapecall.output import refs
-from shapecall.output.grounding.check import FORMATS
-from shapecall.output.grounding.source import Source
+from shapecall.output.form import Dialect, Form
+from shapecall.output.grounding.source import FORMATS, Source
 from shapecall.output.guide import GROUNDED
 from shapecall.output.refs import Schema
-from shapecall.output.strict import translated
+from shapecall.output.strict import form_of, translated
 from shapecall.output.strict.merge import InexpressibleError
-from shapecall.output.strict.subsets import SUBSETS
+from shapecall.output.strict.subsets import SUBSETS, Subset
 
 KIND = "x-kind"
 """On each value that may be narrowed: text, integer, number, date or datetime."""
@@ -30,13 +30,20 @@ def _spell(key: str, value: Any) -> Schema:
     return {**spelled, KIND: None} if key in ("format", "pattern") else spelled
 
 
-_SUBSET = SUBSETS["grammar"]._replace(spell=_spell, keeps_marks=True)
-
-
 def with_kinds(schema: Schema) -> Schema | None:
-    """The grammar form of a schema, if it has one, with `KIND` where it is grounded."""
+    """The grammar form of a schema, if it has one, with `KIND` and null where it is grounded."""
+    return _opened(schema, SUBSETS["grammar"]._replace(spell=_spell))
+
+
+def with_nulls(schema: Schema, dialect: Dialect) -> Form | None:
+    """A provider's form of a schema, if it has one, with null where it is grounded."""
+    opened = _opened(schema, SUBSETS[dialect]) if dialect in SUBSETS else None
+    return form_of(opened, dialect) if opened else None  # which drops `KIND`, and heeds the limits
+
+
+def _opened(schema: Schema, subset: Subset) -> Schema | None:
     try:
-        root = translated(schema, _SUBSET).schema
+        root = translated(schema, subset._replace(keeps_marks=True)).schema
     except (InexpressibleError, RecursionError):
         return None
     originals, definitions = root.pop("$defs", {}), dict[str, Schema]()

@@ -13,22 +13,28 @@ import regex
 from shapecall import jsontext
 from shapecall.errors import UsageError
 from shapecall.messages import Message
-from shapecall.output.grounding import dates
+from shapecall.output.grounding.dates import Dates, read_dates
 from shapecall.output.grounding.numbers import read_numbers
+from shapecall.output.grounding.plain import Plain
+from shapecall.output.grounding.times import pair, read_times
 from shapecall.output.grounding.words import Span, Words
 
 Kind = Literal["text", "number", "date", "time", "datetime"]
 
+FORMATS: dict[Any, Kind] = {"date": "date", "time": "time", "date-time": "datetime"}
 SEPARATOR = "\n¶\n"
 """Stands between texts. It is not white space, so no value is found across two of them."""
 
 _JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[,:]')
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _HYPHENATION = regex.compile(r"(?<=\p{L})[-‐\xad] *\r?\n *(?=\p{Ll})")
 
 
 class Source:
     def __init__(self, text: str, date_order: str | None) -> None:
         self.text = text
+        # A terminal's colour codes become invisible characters, which keeps the offsets.
+        self._seen = _COLOUR.sub(lambda code: "\u200b" * len(code[0]), text)
         self._date_order = date_order
         self._tables: dict[Kind, dict[Any, Span]] = {}
 
@@ -47,38 +53,44 @@ class Source:
         if kind == "text":
             return self.words.find(value) or self._unhyphenated.find(value)
         table = self.values(kind)
-        if isinstance(value, time | datetime) and value not in table:
+        span = table.get(value)
+        if isinstance(value, time | datetime):
             # A zone counts only where both the text and the value have one.
-            return table.get(value.replace(tzinfo=None)) or self._zoned[kind].get(value)
-        return table.get(value)
+            span = span or table.get(value.replace(tzinfo=None)) or self._zoned[kind].get(value)
+        return span and self._plain.in_original(span)
 
     @cached_property
     def words(self) -> Words:
-        return Words(self.text)
+        return Words(self._seen)
 
     @cached_property
     def _unhyphenated(self) -> Words:
         """With the words that a line's end splits made whole, at the same offsets."""
-        text, count = _HYPHENATION.subn(lambda gap: "\xad" * len(gap[0]), self.text)
+        text, count = _HYPHENATION.subn(lambda gap: "\xad" * len(gap[0]), self._seen)
         return Words(text) if count else self.words
 
     def values(self, kind: Kind) -> dict[Any, Span]:
-        """All that the text holds of a kind other than text, each with its first place."""
+        """All that the text holds of a kind other than text, each with its first `Plain` place."""
         if kind not in self._tables:
             self._tables[kind] = self._read(kind)
         return self._tables[kind]
 
     def _read(self, kind: Kind) -> dict[Any, Span]:
+        text = self._plain.text
         if kind == "number":
-            return read_numbers(self.text, (span for span, _ in self._dates))
+            return read_numbers(text, (span for span, _ in self._dates))
         if kind == "date":
             return _first_places(self._dates)
-        times = dates.read_times(self.text)
-        return _first_places(times if kind == "time" else dates.pair(self.text, self._dates, times))
+        times = read_times(text)
+        return _first_places(times if kind == "time" else pair(text, self._dates, times))
 
     @cached_property
-    def _dates(self) -> dates.Dates:
-        return dates.read_dates(self.text, self._date_order)
+    def _plain(self) -> Plain:
+        return Plain(self._seen)
+
+    @cached_property
+    def _dates(self) -> Dates:
+        return read_dates(self._plain.text, self._date_order)
 
     @cached_property
     def _zoned(self) -> dict[Kind, dict[Any, Span]]:
