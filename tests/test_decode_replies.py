@@ -33,6 +33,16 @@ class Notice(TypedDict):
     message: str
 
 
+class Ticket(TypedDict):
+    level: Literal["low", "high", "none"] | None
+    name: NotRequired[str]
+
+
+class Contact(TypedDict, total=False):
+    name: str
+    age: int
+
+
 Level = Literal["low", "on_hold", "high"]
 A, B = '{"item": "nut", "count": 2}', '{"item": "nut", "count": 3}'
 NUT, MORE = {"item": "nut", "count": 2}, {"item": "nut", "count": 3}
@@ -141,6 +151,10 @@ ONE_NUT = [
     '{"item"："nut"，"count"：2}',
     '{\\"item\\": \\"nut\\", \\"count\\": 2}',
     "{item: 'n\\x75t', count: 2,}",
+    '{item = "nut", count = 2}',
+    fenced("{'item' => 'nut', 'count' => 2}", "ruby"),
+    f"Expected output:\n{fenced(A)}\nThe count should be checked weekly.",
+    f"{A}\n* 2 were counted",
 ]
 
 NO_STOCK = [
@@ -170,6 +184,12 @@ NO_STOCK = [
     f"I can't count these. The format is:\n{fenced(A)}",
     f"I'm unable to help. If I could, I'd say\n{A}",
     f"{A} is just an example.",
+    *(f"{label}\n{A}" for label in ("Incorrect:", "**Input:**", "Previous answer:", "<input>")),
+    f"Here is a mock response:\n{fenced(A)}",
+    f"{A}\nEdit: there are three.",
+    f"{A}\n(The count should be 3.)",
+    f"{fenced(A)}\nNo text was given, so these are placeholder values.",
+    '{item == "nut", count == 2}',
     f"{A}\nNo, it is three.",
     f"I can't help with that.\n{A}",
     f"Send me something like this:\n{fenced(A)}",
@@ -263,6 +283,12 @@ RECOVERED = [
     (Garment, '{"colour": null}', {}),
     (Garment, 'Not {} but: {"size": 4}', {"size": 4}),
     (Note, '{"title": "Note", "type": "object", "properties": {"title": "Hi"}}', {"title": "Hi"}),
+    (Notice, r'{"message": "\\frac{1}{2} in C:\\temp"}', {"message": r"\frac{1}{2} in C:\temp"}),
+    (Notice, r'{"message": "\text{\n\ftimes"}', {"message": "\text{\n\ftimes"}),
+    (Notice, '{"message": 2024-01-02}', {"message": "2024-01-02"}),
+    (Ticket, '{"level": High, "name": "a"}', {"level": "high", "name": "a"}),
+    (Ticket, "{level: None}", {"level": None}),
+    (list[Ticket], "[{level: low}]", [{"level": "low"}]),
     (list[Stock], f"{A},\n{B}", [NUT, MORE]),
     (list[Stock], fenced(f"{A}\n{B}", "jsonl"), [NUT, MORE]),
     (list[Stock], f"[{A} {B}]", [NUT, MORE]),
@@ -306,6 +332,19 @@ REFUSED = [
     (Note, '{"title": "f({"a"}) and g()", "description": "x"}'),
     (Note, '{"title": "a "}, b", "description": "x"}'),
     (list[str], '["row[0"] is first", "b"]'),
+    *((Notice, f'{{"message": "{text}"}}') for text in (r"\frac{1}{2}", r"2 \times 3", r"C:\temp")),
+    (Notice, r"So: {'message': '\\\beta'}"),
+    (Ticket, "{level: none}"),
+    (Ticket, "{level: low, name: high}"),
+    (Ticket, "{level: low or high}"),
+    (Contact, '{"name": "save_contact", "arguments": {"name": "Al", "age": 3}}'),
+    (Contact, '{"name": "save_contact", "arguments": "{\\"age\\": 3}"}'),
+    (Contact, '{"name": "Al", "parameters": {"age": 3}}'),
+    (dict[str, int], r"The sum \sum_{i=1} is small."),
+    (list[Stock], f"{fenced(f'[{A}]')}\n... (47 more)"),
+    (list[Stock], f"[{A}]\nThe remaining rows are omitted."),
+    (list[int], "Answer: [0] * 5"),
+    (list[str], '["a", "b"] etc.'),
     (Garment, "{}"),
     (Garment, fenced("{}")),
     (Garment, '{"result": {}}'),

@@ -163,11 +163,28 @@ class Unfinished(BaseModel):
         ({"name": str}, "plain JSON"),
         ({"$ref": "#/$defs/gone"}, "gone"),
         ({"pattern": "("}, "pattern"),
+        ({"name": "bill", "schema": {"type": "object"}}, 'only what is under "schema"'),
+        ({"name": "string", "age": "integer"}, 'make "name" a field'),
+        ({"description": "string", "age": {"type": "integer"}}, 'make "age" a field'),
     ],
 )
 def test_a_bad_shape_names_its_cause(spec, cause):
     with pytest.raises(UsageError, match=cause):
         decode(spec, "1")
+
+
+def test_a_schema_that_lists_properties_means_an_object():
+    schema = {"properties": {"a": {"type": "integer"}}}
+    assert decode(schema, '[{"a": "1"}]') == {"a": 1}
+    assert all(refusal(schema, text) for text in ('"Sorry"', "null", '[{"a": "x"}]'))
+
+
+@pytest.mark.parametrize("reference", ["#it", "urn:shape#/$defs/it"])
+def test_guards_follow_anchors_and_ids(reference):
+    fields = {"$anchor": "it", "type": "object", "properties": {"a": {"type": "integer"}}}
+    schema = {"$id": "urn:shape", "$ref": reference, "$defs": {"it": fields}}
+    assert decode(schema, '{"a": "1"}') == {"a": 1}
+    assert refusal(schema, '{"message": "none"}')
 
 
 def test_references_are_never_fetched(tmp_path):

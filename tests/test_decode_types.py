@@ -23,6 +23,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.alias_generators import to_camel
 
 from shapecall import InvalidOutputError, decode
 
@@ -82,6 +83,26 @@ class Short(BaseModel):
     name: str
 
 
+class Member(Short):
+    email: str = Field(pattern="@")
+    tier: Literal["gold", "silver"] = "silver"
+
+
+@dataclasses.dataclass
+class Ball(Point):
+    radius: Annotated[float, Field(gt=0)] = 1.0
+
+
+class Open(BaseModel, extra="allow"):
+    who: Member | Short
+
+
+class Camel(BaseModel, alias_generator=to_camel, validate_by_name=True):
+    first_name: str
+    last_name: str = ""
+    kind: str = Field("", alias="type")
+
+
 class Prices(RootModel[list[Decimal]]):
     pass
 
@@ -125,7 +146,9 @@ class Invoice(BaseModel):
 
 Block = Annotated[Cat | Text, Field(discriminator="kind")]
 Money = Annotated[float, BeforeValidator(lambda given: str(given).removeprefix("$"))]
+German = Annotated[float, BeforeValidator(lambda given: given.replace(".", "").replace(",", "."))]
 DIGITS = "0.12345678901234567890123"
+AT = Member(name="A", email="@")
 
 VALUES = [
     (Decimal, DIGITS, Decimal(DIGITS)),
@@ -180,6 +203,14 @@ VALUES = [
     (Person, '{"name": "A", "address": {}}', Person(name="A")),
     (Address, '{"zipCode": "1"}', Address(zip_code="1")),
     (Node, '{"next": {"next": {"name": "z"}}}', Node(next=Node(next=Short(name="z")))),
+    (Member | Short, '{"name": "A", "email": "a@b", "x": 1}', Member(name="A", email="a@b")),
+    (Short | Member, '{"name": "A", "x": 1}', Short(name="A")),
+    (list[Point | Ball], '[{"x": 1, "radius": 2, "z": 0}]', [Ball(1.0, radius=2.0)]),
+    (Open, '{"who": {"name": "A", "email": "@"}, "x": 1}', Open(who=AT, x=1)),
+    (Camel, '{"FirstName": "A", "Last Name": "B"}', Camel(first_name="A", last_name="B")),
+    (Route, '{"source": "A", "Halts": 2}', Route(**{"from": "A", "stops": 2})),
+    (Person, '{"name": "A", "age": 4, "pet": {"age": 2}}', Person(name="A", age=4)),
+    (German, '"1.500"', 1500.0),
     (Money, '"$2.5"', 2.5),
     (
         Tidied,
@@ -216,6 +247,10 @@ REFUSED = [
     (Cat | Address, '{"kind": "cat", "lives": 10}'),
     (Cat | Address, '{"kind": "cat"}'),
     (Cat | Address, "{}"),
+    (Point | Ball, '{"x": 1, "radius": -1}'),
+    (Person, '{"name": "A", "details": {"age": 4}}'),
+    (Address, '{"city": null, "result": {"city": "B"}}'),
+    *((Address, f'{{"city": null, {sign}}}') for sign in ('"Error": "x"', '"success": false')),
     *(
         (Tidied, f'{{"{key}": {text}}}')
         for key, texts in {
@@ -281,6 +316,15 @@ def test_a_union_reports_the_alternative_that_was_meant(shape):
     assert problems(shape, '{"kind": "text"}') == ("text: is required",)
     (note,) = problems(shape, '{"kind": "text", "text": []}')
     assert note.startswith("text: must be a ")
+
+
+@pytest.mark.parametrize("shape", [Member | Short, Short | Member])
+@pytest.mark.parametrize("other", ["", ', "x": 1'])
+def test_a_union_never_falls_back_on_a_class_that_drops_the_bad_field(shape, other):
+    (note,) = problems(shape, f'{{"name": "A", "email": "nope"{other}}}')
+    assert note == "email: must match pattern '@', got \"nope\""
+    (note,) = problems(shape, f'{{"name": "A", "email": "@", "tier": "tin"{other}}}')
+    assert note.startswith("tier: must be ")
 
 
 def test_notes_are_few_short_and_printable():

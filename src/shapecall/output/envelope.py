@@ -35,8 +35,16 @@ _ARGUMENT_KEYS = {"arguments", "parameters", "args", "input"}
 def reports_failure(value: Any, place: Place) -> bool:
     """Whether this is an object with an error that the shape has no field for."""
     return isinstance(value, dict) and any(
-        value.get(key) and key not in place.keys for key in ("error", "errors", "refusal")
+        _says_failure(folded(key), value[key])
+        for key in value
+        if key not in place.keys and folded(key) not in place.folded_keys
     )
+
+
+def _says_failure(key: str, value: Any) -> bool:
+    if key in ("error", "errors", "errormessage", "refusal"):
+        return bool(value)
+    return (key, value) == ("status", "error") or (key == "success" and value is False)
 
 
 def shares_a_key(value: dict[str, Any], place: Place) -> bool:
@@ -53,6 +61,21 @@ def has_schema_layout(value: Any, place: Place) -> bool:
         and value.get("type", "object") == "object"
         and shares_a_key(value["properties"], place)
     )
+
+
+def has_call_layout(value: dict[str, Any], place: Place) -> bool:
+    """Whether the shape's fields are the arguments of a tool call."""
+    key = _arguments_key(value, place)
+    arguments = value[key] if key else None
+    if isinstance(arguments, str) and (layer := _peel(arguments, place)):
+        arguments = layer[0]
+    return type(arguments) is dict and shares_a_key(arguments, place)
+
+
+def _arguments_key(value: dict[str, Any], place: Place) -> str | None:
+    rest = value.keys() - _CALL_KEYS
+    is_call = len(value) > 1 and len(rest) == 1 and rest <= _ARGUMENT_KEYS - place.keys
+    return rest.pop() if is_call else None
 
 
 def is_echo(value: Any, place: Place, schema: dict[str, Any]) -> bool:
@@ -96,10 +119,8 @@ def _peel(value: Any, place: Place) -> tuple[Any, str] | None:
         return None
     if has_schema_layout(value, place):
         return value["properties"], 'took the values out of "properties"'
-    arguments = value.keys() - _CALL_KEYS
-    is_call = len(value) > 1 and len(arguments) == 1 and arguments <= _ARGUMENT_KEYS
-    if is_call and place.keys.isdisjoint(arguments):
-        return value[arguments.pop()], "took the arguments out of a tool call"
+    if key := _arguments_key(value, place):
+        return value[key], "took the arguments out of a tool call"
     keys = [key for key in value if key in place.keys or not _says_nothing(key, value[key])]
     if len(keys) == 1 and _is_wrapper(keys[0], value[keys[0]], place):
         return value[keys[0]], f"took the answer out of {shown(keys[0])}"

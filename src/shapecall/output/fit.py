@@ -15,9 +15,10 @@ class Fit:
     `faults` rule the value out. `misfits` counts what looks wrong but is left to the validator,
     which words it better and may know better.
 
-    `forbid_extras` says that pydantic must not ignore unknown keys this time: it could fall back
-    on an alternative of a union that drops the whole answer. `rework` is how many times a validator
-    may go over the innermost value, since it tries each alternative of each union around it.
+    `forbid_extras` says that pydantic must not ignore unknown keys this time: where a field breaks
+    a rule, it could fall back on an alternative of a union that drops the field. `rework` is how
+    many times a validator may go over the innermost value, since it tries each alternative of each
+    union around it.
     """
 
     __slots__ = (

@@ -37,11 +37,11 @@ def folded(name: str) -> str:
     return _BETWEEN_WORDS.sub("", name.strip().rstrip("_").casefold())
 
 
-def by_folded(names: Iterable[str]) -> dict[str, str]:
-    """Names by their folded form, leaving out those that folding confuses."""
+def by_folded(spellings: dict[str, str]) -> dict[str, str]:
+    """What each folded spelling stands for, leaving out those that folding confuses."""
     groups: dict[str, set[str]] = {}
-    for name in names:
-        groups.setdefault(folded(name), set()).add(name)
+    for spelling, name in spellings.items():
+        groups.setdefault(folded(spelling), set()).add(name)
     return {fold: group.pop() for fold, group in groups.items() if len(group) == 1}
 
 
@@ -145,7 +145,7 @@ class Place:
 
     @cached_property
     def folded_words(self) -> dict[str, str]:
-        return by_folded(self.words)
+        return by_folded({word: word for word in self.words})
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -155,6 +155,20 @@ class Place:
     @cached_property
     def folded_keys(self) -> frozenset[str]:
         return frozenset(map(folded, self.keys))
+
+    @cached_property
+    def keyed_words(self) -> frozenset[tuple[str, str]]:
+        """Each field name at any depth that takes only fixed words, with each word, folded."""
+        pairs: set[tuple[str, str]] = set()
+        places, seen = [self], {self}
+        for place in places:
+            for option in place.options:
+                for key, field in option.fields.items():
+                    if not field.takes_text:
+                        pairs.update((key, word) for word in field.folded_words)
+                places += (unseen := {*option.fields.values(), option.items} - seen)
+                seen |= unseen
+        return frozenset(pairs)
 
 
 class Option:
@@ -172,12 +186,13 @@ class Option:
         if self.choices is not None:
             kinds = {Decimal if type(choice) is float else type(choice) for choice in self.choices}
             self.types &= kinds | {int} if Decimal in kinds else kinds
-        self.kind: str | None = next(iter(self._all("x-shapecall-kind", str)), None)
+        self.kind: str | None = self._first("x-shapecall-kind", str)
         self.converted = bool(self._all("x-shapecall-converted", bool))
         self.tagged = bool(self._all("x-shapecall-tagged", bool))
         self.drops_extras = bool(self._all("x-shapecall-drops-extras", bool))
-        self.synonyms: list[list[str]] = next(iter(self._all("x-shapecall-synonyms", list)), [])
-        self.formatted = self.kind in TIMES or bool(self._all("format", str))
+        self.synonyms: list[list[str]] = self._first("x-shapecall-synonyms", list) or []
+        self.format: str | None = self._first("format", str)
+        self.grounded = any(self._all(GROUNDED, bool))
         self.required = frozenset(key for keys in self._all("required", list) for key in keys)
         self.patterned = any(self._all("patternProperties", dict))
         self.closed = False in self._all("additionalProperties", bool) and not self.patterned
@@ -185,6 +200,9 @@ class Option:
 
     def _all(self, keyword: str, kind: Any) -> list[Any]:
         return [part[keyword] for part in self._parts if isinstance(part.get(keyword), kind)]
+
+    def _first(self, keyword: str, kind: Any) -> Any:
+        return next(iter(self._all(keyword, kind)), None)
 
     @cached_property
     def fields(self) -> dict[str, Place]:
@@ -194,7 +212,8 @@ class Option:
 
     @cached_property
     def folded_fields(self) -> dict[str, str]:
-        return by_folded(self.fields)
+        aliases = self._first("x-shapecall-aliases", dict) or {}
+        return by_folded(aliases | {key: key for key in self.fields if key not in aliases})
 
     @cached_property
     def extras(self) -> Place:
@@ -210,14 +229,6 @@ class Option:
     def unmatched(self) -> Place:
         """The place of values whose key is neither a field nor one of the `patterns`."""
         return self._guide.place(self._all("additionalProperties", dict))
-
-    @cached_property
-    def grounded(self) -> bool:
-        return any(self._all(GROUNDED, bool))
-
-    @cached_property
-    def format(self) -> str | None:
-        return next(iter(self._all("format", str)), None)
 
     @cached_property
     def map_keys(self) -> Place | None:

@@ -88,6 +88,20 @@ def _with_known_keys(value: dict[str, Any], option: Option, trail: Trail, fit: F
     if not option.fields:
         fit.misfits += option.closed
         return value
+    renamed = _with_field_names(value, option, trail, fit)
+    if option.closed and not renamed.keys() <= option.fields.keys():
+        fit.misfits += 1
+    # Deeper down, an open object that keeps its keys loses nothing by having other ones.
+    is_answer = trail[2] == 0 or (trail[2] == 1 and isinstance(trail[1], int))
+    unrelated = not option.required and option.fields.keys().isdisjoint(renamed)
+    if unrelated and not option.is_map and (option.drops_extras or is_answer):
+        fit.fault(trail, f"must use the fields {', '.join(option.fields)}", value)
+    elif option.drops_extras and not option.converted:
+        _refuse_buried_fields(renamed, option, trail, fit)
+    return value if renamed.keys() == value.keys() else renamed
+
+
+def _with_field_names(value: dict[str, Any], option: Option, trail: Trail, fit: Fit) -> Any:
     renamed: dict[str, Any] = {}
     for key, item in value.items():
         field = None if key in option.fields else option.folded_fields.get(folded(key))
@@ -99,14 +113,17 @@ def _with_known_keys(value: dict[str, Any], option: Option, trail: Trail, fit: F
             elif option.drops_extras and not same(item, renamed.get(field, value.get(field))):
                 fit.fault(trail, f"must give {shown(field)} only once", value)
         renamed[key] = item
-    if option.closed and not renamed.keys() <= option.fields.keys():
-        fit.misfits += 1
-    # Deeper down, an open object that keeps its keys loses nothing by having other ones.
-    is_answer = trail[2] == 0 or (trail[2] == 1 and isinstance(trail[1], int))
-    unrelated = not option.required and option.fields.keys().isdisjoint(renamed)
-    if unrelated and not option.is_map and (option.drops_extras or is_answer):
-        fit.fault(trail, f"must use the fields {', '.join(option.fields)}", value)
-    return value if renamed.keys() == value.keys() else renamed
+    return renamed
+
+
+def _refuse_buried_fields(value: dict[str, Any], option: Option, trail: Trail, fit: Fit) -> None:
+    """A field that is given only under an unknown key would silently get its default."""
+    for key, item in value.items():
+        if type(item) is dict and key not in option.fields:
+            for field in item:
+                is_lost = value.get(field) is None and item[field] is not None
+                if is_lost and field in option.fields and field not in option.required:
+                    fit.fault(trail, f"must not put {shown(field)} under {shown(key)}", item)
 
 
 def _with_map_keys(value: dict[str, Any], place: Place, trail: Trail, fit: Fit) -> Any:
@@ -132,7 +149,10 @@ def _union(value: Any, place: Place, trail: Trail, fit: Fit) -> Any:
         options = place.taking[type(value)]
         mended, best = _best_option(value, options, trail, fit)
         if type(value) is dict:
-            best.forbid_extras |= not best.fits or any(_drops_all(value, o) for o in options)
+            known = value.keys() & place.keys
+            best.forbid_extras |= not best.fits or any(
+                o.drops_extras and not o.tagged and not known <= o.fields.keys() for o in options
+            )
         best.rework *= _passes(value, options)
         fit.unions[key] = value, mended, best
     _, mended, best = fit.unions[key]
@@ -165,11 +185,6 @@ def _passes(value: Any, options: list[Option]) -> int:
         keys = [key for key, item in value.items() if type(item) in (dict, list)]
         options = [o for o in options if o.is_map or not o.fields.keys().isdisjoint(keys)]
     return max(1, sum(not option.tagged for option in options))
-
-
-def _drops_all(value: dict[str, Any], option: Option) -> bool:
-    unrelated = value and not option.required and option.fields.keys().isdisjoint(value)
-    return bool(option.drops_extras and unrelated)
 
 
 def likeliest(value: dict[str, Any], options: list[Option]) -> list[Option]:

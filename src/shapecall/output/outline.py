@@ -25,6 +25,8 @@ _LEAVES: dict[str, Schema] = {
 }
 # Schemas that only wrap another, and the key under which they hold it.
 _WRAPPERS = {
+    "model": "schema",
+    "dataclass": "schema",
     "default": "schema",
     "function-after": "schema",
     "custom-error": "schema",
@@ -73,8 +75,6 @@ class Outline:
                 return self._of(core["schema"], config)
             case "definition-ref":
                 return {"$ref": f"#/$defs/{self._name(core['schema_ref'])}"}
-            case "model" | "dataclass":
-                return self._of(core["schema"], config)
             case "function-before" | "function-wrap" | "function-plain":
                 self.converts = True
                 inner = [core[key] for key in ("schema", "json_schema_input_schema") if key in core]
@@ -131,6 +131,7 @@ class Outline:
 
     def _object(self, core: Any, fields: dict[str, Any], config: dict[str, Any]) -> Schema:
         properties: dict[str, Schema] = {}
+        aliases: dict[str, str] = {}
         required, synonyms = [], []
         for name, field in fields.items():
             paths = _paths(name, field, config)
@@ -143,8 +144,11 @@ class Outline:
                 raise UsageError(f"{name} has only an AliasPath; set validate_by_name=True too")
             for path in paths:
                 properties[path[0]] = schema if len(path) == 1 else {}
+            keys = [path[0] for path in paths if len(path) == 1]
+            if keys != [name]:
+                aliases |= dict.fromkeys([name, *keys], keys[0])
             if len(paths) > 1:
-                synonyms.append([path[0] for path in paths if len(path) == 1])
+                synonyms.append(keys)
             elif field["schema"]["type"] != "default" and field.get("required", True):
                 required.append(paths[0][0])
         outline = {
@@ -152,6 +156,7 @@ class Outline:
             "properties": properties,
             "required": required,
             "x-shapecall-synonyms": synonyms,
+            "x-shapecall-aliases": aliases,
         }
         match core.get("extra_behavior") or config.get("extra_fields_behavior"):
             case "allow":

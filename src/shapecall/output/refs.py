@@ -18,6 +18,7 @@ _DATA = frozenset({"const", "default", "enum", "example", "examples"})
 _NAME_MAPS = frozenset(
     {*DEFINITIONS, "properties", "patternProperties", "dependencies", "dependentSchemas"}
 )
+_INDIRECT = frozenset({"anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref"})
 _DYNAMIC = ("$dynamicRef", "$recursiveRef")
 _ANCHORS = ("$anchor", "$dynamicAnchor")
 _MAX_INLINED_SCHEMAS = 5_000
@@ -66,15 +67,14 @@ def localised(schema: Schema) -> Schema:
     return root
 
 
-def moved(schema: Any, pointer: str) -> Any:
-    """A copy whose references to itself still hold once it is put at `pointer`."""
-    if isinstance(schema, list):
-        return [moved(item, pointer) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    result = {key: moved(value, pointer) for key, value in schema.items()}
-    if isinstance(ref := result.get("$ref"), str) and ref.startswith("#"):
-        result["$ref"] = pointer + ref[1:]
+def moved(schema: Schema, pointer: str, staying: Collection[str] = ()) -> Schema:
+    """A copy whose references hold once it is at `pointer`, and the keys `staying` at the root."""
+    result: Schema = copy(schema)
+    unmoved = tuple(f"#/{key}/" for key in staying)
+    for node, _ in walk(result):
+        ref = node.get("$ref")
+        if isinstance(ref, str) and ref.startswith("#") and not ref.startswith(unmoved):
+            node["$ref"] = pointer + ref[1:]
     return result
 
 
@@ -90,6 +90,12 @@ def resolve(root: Schema, ref: str) -> Any:
     except (TypeError, ValueError):
         raise LookupError(ref) from None
     return target
+
+
+def is_object(schema: Schema) -> bool:
+    """Whether a schema is plainly of an object. Whoever lists properties means that type."""
+    kind = schema.get("type", "object" if "properties" in schema else None)
+    return kind in ("object", ["object"]) and _INDIRECT.isdisjoint(schema)
 
 
 def is_draft(root: Schema, *numbers: str) -> bool:

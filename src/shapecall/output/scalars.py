@@ -66,6 +66,8 @@ def _unquoted(value: str, place: Place, trail: Trail, fit: Fit) -> Any:
     if is_number or is_literal or text.startswith(("{", "[")):
         with suppress(Invalid):
             inner = read_json(text)
+            if is_number and place.converted and _reads_the_same(inner, place):
+                return value  # The user's validator expects the text, and may read "1.500" its way.
             if place.taking[int if type(inner) is Decimal else type(inner)]:
                 fit.repair(trail, "read JSON that was sent as a string")
                 return inner
@@ -74,6 +76,12 @@ def _unquoted(value: str, place: Place, trail: Trail, fit: Fit) -> Any:
     else:
         fit.misfits += 1
     return value
+
+
+def _reads_the_same(number: Any, place: Place) -> bool:
+    """Whether pydantic's lax mode would take the text of this number for the number."""
+    is_misread = place.taking[bool] or place.times or place.choices
+    return not is_misread and bool(place.taking[type(number)]) and abs(number) < sys.float_info.max
 
 
 def mend_scalar(value: Any, place: Place, trail: Trail, fit: Fit) -> Any:

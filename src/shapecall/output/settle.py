@@ -10,7 +10,7 @@ from shapecall.output.fit import ROOT, Fit
 from shapecall.output.form import Form
 from shapecall.output.guide import Place
 from shapecall.output.mend import mend
-from shapecall.output.problems import Invalid, note
+from shapecall.output.problems import Invalid, note, problem
 from shapecall.output.refs import Schema
 
 
@@ -62,6 +62,10 @@ class Settler(NamedTuple):
         root = self.root
         if envelope.is_echo(value, root, self.schema) or (form and value == form.schema):
             raise Invalid("the reply is the schema itself; give the values that it describes")
+        shares_a_name = not fit.misfits and not root.keys.isdisjoint(value)
+        if shares_a_name and envelope.has_call_layout(value, root):
+            # "name" may be the tool's or the answer's, so neither reading is taken.
+            raise Invalid(problem((), "must give its fields directly, not as a tool call", value))
         drops_extras = any(option.drops_extras for option in root.taking[dict])
         if envelope.has_schema_layout(value, root):
             fit.fault(ROOT, 'must not put its fields under "properties"', value)

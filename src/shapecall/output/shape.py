@@ -20,9 +20,10 @@ from shapecall.output.form import Form
 from shapecall.output.guide import GROUNDED, Guide, Place
 from shapecall.output.outline import Outline
 from shapecall.output.problems import WHOLE, Invalid, bounded, place_of
+from shapecall.output.reading.quoted import check_escapes
 from shapecall.output.reading.reader import check_size
 from shapecall.output.settle import Settler
-from shapecall.output.specs import item_schema, item_type, structure
+from shapecall.output.specs import item_schema, item_type, refuse_lookalike, structure
 from shapecall.output.validators import SchemaValidator, TypeValidator
 from shapecall.output.values import TOO_DEEP, read_clean, write_json
 
@@ -113,6 +114,8 @@ class Shape:
                 source = write_json(value)
         except RecursionError:
             raise Invalid(TOO_DEEP) from None
+        if "\\" in source:
+            check_escapes(source)
         spans, absent = self.locate(value, grounds) if grounds else ({}, [])
         if fit.faults or absent:
             raise Invalid(self._all_problems(source, fit, absent))
@@ -184,12 +187,15 @@ def shape_of(spec: Any) -> Shape:
 @lru_cache(_CACHE_SIZE)
 def _schema_shape(text: str) -> Shape:
     schema = json.loads(text)
-    validate, marks = SchemaValidator(schema), None
+    refuse_lookalike(schema)
+    typed = {"type": "object", **schema} if refs.is_object(schema) else schema
+    validate, marks = SchemaValidator(typed), None
     if f'"{GROUNDED}": ' in text:
         from shapecall.output.grounding.schemas import marks_in
 
         marks = marks_in(schema)
-    return Shape(schema, schema, schema, validate, marks)
+    outline = refs.localised(typed) if '"$ref": ' in text else typed
+    return Shape(schema, schema, outline, validate, marks)
 
 
 def _type_shape(spec: Any) -> Shape:

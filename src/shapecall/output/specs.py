@@ -1,12 +1,19 @@
 """Questions about a type or a schema as the user wrote it."""
 
-import json
-import re
 from collections.abc import Sequence
 from types import GenericAlias
 from typing import Annotated, Any, get_args, get_origin
 
-from shapecall.output.refs import moved
+from shapecall.errors import UsageError, one_line
+from shapecall.output import refs
+
+_TYPE_NAMES = ("string", "str", "integer", "int", "number", "float", "boolean", "bool", "array")
+# Any of these shows that a dict was written as a JSON Schema.
+_SAYS_SOMETHING = frozenset(
+    {"$schema", "$ref", "$defs", "definitions", "type", "properties", "items", "enum", "const"}
+    | {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contains", "propertyNames"}
+    | {"additionalProperties", "unevaluatedProperties", "unevaluatedItems", "patternProperties"}
+)
 
 
 def item_type(spec: Any) -> Any:
@@ -28,15 +35,24 @@ def item_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
     items = schema.get("items")
     if schema.get("type") != "array" or not isinstance(items, dict) or "prefixItems" in schema:
         return None
-    shared = {key: schema[key] for key in ("$schema", "$defs", "definitions") if key in schema}
-    reaches_out = re.search(r'"\$ref": "#(?!/\$defs/|/definitions/)', json.dumps(schema))
-    if not reaches_out and shared.keys().isdisjoint(items):
-        return {**shared, **items}
-    # References reach into the list's own schema, so the element's must carry all of it.
-    whole = {key: value for key, value in schema.items() if key not in ("$id", "id", "$schema")}
-    definitions = {"list": moved(whole, "#/$defs/list")}
-    dialect = {key: schema[key] for key in ("$schema",) if key in schema}
-    return {**dialect, "$ref": "#/$defs/list/items", "$defs": definitions}
+    # References may reach anywhere in the list's own schema, so the element's carries all of it.
+    whole = refs.moved(refs.localised(schema), "#/$defs/list")
+    dialect = {"$schema": whole.pop("$schema")} if "$schema" in whole else {}
+    return {**dialect, "$ref": "#/$defs/list/items", "$defs": {"list": whole}}
+
+
+def refuse_lookalike(schema: dict[str, Any]) -> None:
+    """JSON Schema ignores what it does not know, so these mistakes would accept every reply."""
+    if not _SAYS_SOMETHING.isdisjoint(schema):
+        return
+    for key, value in schema.items():
+        if key in ("schema", "json_schema", "parameters", "input_schema") and type(value) is dict:
+            raise UsageError(f'Not a JSON Schema: pass only what is under "{key}".')
+        is_field = value in _TYPE_NAMES or (type(value) is dict and "type" in value)
+        if is_field and key not in refs.ANNOTATIONS and not key.startswith("x-"):
+            field = one_line(key, 60)
+            example = f'{{"type": "object", "properties": {{"{field}": {{"type": ...}}}}}}'
+            raise UsageError(f'Not a JSON Schema: to make "{field}" a field, write {example}.')
 
 
 def structure(spec: Any) -> Any:

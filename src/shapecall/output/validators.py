@@ -7,7 +7,7 @@ closest is reported.
 import re
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -16,6 +16,7 @@ from shapecall.errors import UsageError, one_line
 from shapecall.output.fit import Fit
 from shapecall.output.problems import Invalid, note, problem, shown
 
+_UNKNOWN = "is not a known field"
 _MAX_ERRORS = 300
 # Both libraries take exponential time over unions nested in unions.
 _MAX_REWORK = 50_000
@@ -37,8 +38,15 @@ class _Error(NamedTuple):
 def _closest(branches: list[list[_Error]], path: tuple[str | int, ...]) -> list[_Error]:
     """The errors of the alternative that was most likely meant."""
     deeper = [errors for errors in branches if any(error.path != path for error in errors)]
+    # A choice is a tag only in a field that all the alternatives have.
+    unshared = {error.path for errors in deeper for error in errors if error.rule == _UNKNOWN}
+
+    def distance(errors: list[_Error]) -> tuple[int, int, int]:
+        wrong_tags = sum(error.wrong_choice and error.path not in unshared for error in errors)
+        return wrong_tags, sum(error.rule == _UNKNOWN for error in errors), len(errors)
+
     if deeper:
-        return min(deeper, key=lambda errors: (sum(e.wrong_choice for e in errors), len(errors)))
+        return min(deeper, key=distance)
     rules = list(dict.fromkeys(errors[0].rule for errors in branches))
     rule = " or ".join([rules[0], *(rule.removeprefix("must be ") for rule in rules[1:])])
     first = branches[0][0]
@@ -53,15 +61,21 @@ class TypeValidator:
     def __call__(self, text: str, fit: Fit) -> Any:
         if fit.rework > _MAX_REWORK:
             raise Invalid("the JSON is nested too deeply for a union that has no discriminator")
+        return self._judge(text, fit, "forbid" if fit.forbid_extras else None)
+
+    def _judge(self, text: str, fit: Fit, extra: Literal["forbid"] | None) -> Any:
         try:
-            if fit.forbid_extras:
-                return self._validate(text, strict=self._strict, extra="forbid")
-            return self._validate(text, strict=self._strict)
+            return self._validate(text, strict=self._strict, extra=extra)
         except ValidationError as failure:
-            details = failure.errors(include_url=False, include_context=False)[:_MAX_ERRORS]
-        data = _plain(text)
+            details = failure.errors(include_url=False, include_context=False)
         located = [(tuple(detail["loc"]), detail) for detail in details]
-        raise Invalid(map(str, _type_errors(located, data, ())))
+        errors = _type_errors(located if extra else located[:_MAX_ERRORS], _plain(text), ())
+        if extra and fit.fits:
+            # Keys that the closest alternatives do not know either are ignored after all.
+            errors = [error for error in errors if error.rule != _UNKNOWN]
+            if not errors:
+                return self._judge(text, fit, None)
+        raise Invalid(map(str, errors[:_MAX_ERRORS]))
 
 
 def _type_errors(
@@ -98,8 +112,8 @@ def _leads_into(data: Any, steps: tuple[Any, ...], detail: Any) -> bool:
 
 def _type_error(detail: Any, path: tuple[str | int, ...]) -> _Error:
     kind, received = detail["type"], detail["input"]
-    if kind == "extra_forbidden":
-        return _Error(path, "is not a known field")
+    if kind in ("extra_forbidden", "unexpected_keyword_argument"):
+        return _Error(path, _UNKNOWN)
     rule = re.sub(r"^(?:Value error|Assertion failed), ", "", detail["msg"])
     if rule == detail["msg"]:
         rule = re.sub(r"^\w+(?: input)? should ", "must ", rule).replace(" after validation", "")
@@ -165,7 +179,7 @@ def _schema_errors(failures: Iterable[Any]) -> list[_Error]:
             errors.append(_Error((*path, facts["property"]), "is required"))
         elif name in ("additionalProperties", "unevaluatedProperties"):
             unexpected = facts["unexpected"][:_MAX_ERRORS]
-            errors += [_Error((*path, key), "is not a known field") for key in unexpected]
+            errors += [_Error((*path, key), _UNKNOWN) for key in unexpected]
         elif name in ("anyOf", "oneOf") and facts.get("context") and all(facts["context"]):
             errors += _closest([_schema_errors(branch) for branch in facts["context"]], path)
         else:

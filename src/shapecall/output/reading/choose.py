@@ -6,20 +6,24 @@ run once, on the value chosen here.
 """
 
 import re
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
 
 from shapecall.output.envelope import holds_a_part, is_echo, layers, reports_failure, resembles
 from shapecall.output.form import Form
-from shapecall.output.guide import Place, folded
+from shapecall.output.guide import TIMES, Place, folded
 from shapecall.output.problems import Invalid, shown
 from shapecall.output.reading import prose
 from shapecall.output.reading.quoted import Unreadable
 from shapecall.output.reading.reader import read_whole, unfenced
-from shapecall.output.reading.scan import Piece, scan
+from shapecall.output.reading.scan import Layout, Piece, scan
 from shapecall.output.settle import Settler
 from shapecall.output.values import same
 from shapecall.patterns import pattern
+
+Found = tuple[Any, list[str]]
+"""A value, and the repairs that it took to read it."""
 
 _TAG_NAME = r"(?:final_?)?(?:answer|output|result|response|json|value|solution)"
 _OPENING_TAG = pattern(rf"\s*+(?:<{_TAG_NAME}>|<\|(?:message|start_response)\|>)?", re.I)
@@ -53,23 +57,22 @@ class Chooser:
         self.form = form
         self.place = settler.root
 
-    def choose(self, text: str) -> tuple[Any, list[str]]:
-        """The answer and the repairs that it took to read it."""
+    def choose(self, text: str) -> Found:
         if found := self._bare(text):
             return found
-        layout = scan(text)
+        layout = scan(text, lambda key, word: (key, folded(word)) in self.place.keyed_words)
         repairs = ["skipped the reasoning"] if layout.start else []
         text_after = text[layout.start :]
         found = self._bare(text_after) if layout.start else None
         if not found and layout.pieces:
-            found = self._among(layout.pieces, text, layout.start)
+            found = self._among(layout, text)
         found = found or self._fenced_scalar(text_after)
         if not found:
             reason = "the reply holds no JSON answer" if text.strip() else "the reply is empty"
             raise Invalid(reason, attempted=False)
         return found[0], repairs + found[1]
 
-    def _bare(self, text: str) -> tuple[Any, list[str]] | None:
+    def _bare(self, text: str) -> Found | None:
         """Read a text that is one scalar, with at most fences and tags around it."""
         opened = text[_OPENING_TAG.match(text).end() :].strip()  # type: ignore[union-attr]
         body = unfenced(_CLOSING_TAG.sub("", opened))
@@ -89,20 +92,16 @@ class Chooser:
         try:
             value, mended = read_whole(body)
         except Unreadable:
-            formatted = any(option.formatted for option in self.place.taking[str])
+            formatted = any(o.format or o.kind in TIMES for o in self.place.taking[str])
             if formatted and len(body.split()) == 1 and body[0].isalnum():
                 return body, [*repairs, "quoted a bare word"]
             return None
         return value, repairs + mended
 
-    def _fenced_scalar(self, text: str) -> tuple[Any, list[str]] | None:
-        fence = _FENCED.search(text)
-        if (
-            not fence
-            or text.count("```") != 2
-            or self.place.taking[dict]
-            or self.place.taking[list]
-        ):
+    def _fenced_scalar(self, text: str) -> Found | None:
+        if self.place.taking[dict] or self.place.taking[list] or text.count("```") != 2:
+            return None
+        if not (fence := _FENCED.search(text)):
             return None
         before, after = text[: fence.start()], text[fence.end() :]
         found = self._bare(fence[1])
@@ -112,44 +111,37 @@ class Chooser:
             return None
         return found[0], ["removed the text around the answer", *found[1]]
 
-    def _among(self, pieces: list[Piece], text: str, start: int) -> tuple[Any, list[str]] | None:
-        ends = [start, *(piece.end for piece in pieces)]
-        before = {p.start: text[end : p.start] for p, end in zip(pieces, ends, strict=False)}
-        pieces = self._with_lines_joined(pieces, text)
-        rivals = [p for p in pieces if self._may_be_answer(p, text, before[p.start])]
+    def _among(self, layout: Layout, text: str) -> Found | None:
+        pieces = self._with_lines_joined(layout.pieces, text)
+        rivals = [piece for piece in pieces if self._may_be_answer(piece, text)]
         if any(piece.alone and not piece.error for piece in rivals):
-            rivals = [p for p in rivals if not _is_passing(p, before[p.start])]
+            rivals = [piece for piece in rivals if not _is_passing(piece)]
         if not rivals:
-            return self._nearest_miss(pieces)
-        for piece in rivals:
-            if piece.error:
-                raise Invalid(piece.error)
-            if _is_fragment(piece, text, before[piece.start], self.place):
-                raise Invalid("not valid JSON: the reply holds only part of a larger value")
-        gaps = [gap for place, gap in before.items() if place >= rivals[0].end]
-        if any(_STRAY_ENDING.search(gap) for gap in [*gaps, text[ends[-1] :]]):
-            raise Invalid("not valid JSON: it seems to go on after its end; escape inner quotes")
+            _refuse_misses(pieces)
+            return None
+        tail = text[pieces[-1].end :]
+        later = [piece.before for piece in pieces if piece.start >= rivals[0].end]
+        self._check_whole(rivals, text, [*later, tail])
         self._check_agreement(rivals)
-        after = text[rivals[-1].end :]
-        words = " ".join([*before.values(), text[ends[-1] :]])
-        declined = prose.declines(words)
-        if (declined and prose.refuses(words)) or all(
-            _is_aside(piece, before[piece.start])
-            or prose.is_example(before[piece.start], alone=piece.alone, declined=declined)
-            for piece in rivals
-        ):
-            raise Invalid("the reply mentions JSON but does not give it as the answer", False)
-        if prose.takes_back(after):
-            raise Invalid("the text after the JSON takes it back or is cut off; give one answer")
-        first = rivals[0]
+        first, after = rivals[0], text[rivals[-1].end :]
+        _check_meant(rivals, " ".join([*(piece.before for piece in pieces), tail]), after)
         repairs = list(first.repairs)
         if len(rivals) > 1:
             repairs.append("dropped a repeat of the same answer")
-        elif around := (text[start : first.start] + after).strip():
+        elif around := (text[layout.start : first.start] + after).strip():
             is_fence = not unfenced(around).strip("`~") or around.strip("`~ \r\n").lower() == "json"
             what = "code fence" if is_fence and around != "\ufeff" else "text"
             repairs.insert(0, f"removed the {what} around the JSON")
         return first.value, repairs
+
+    def _check_whole(self, rivals: list[Piece], text: str, later_prose: list[str]) -> None:
+        for piece in rivals:
+            if piece.error:
+                raise Invalid(piece.error)
+            if _is_fragment(piece, text, self.place):
+                raise Invalid("not valid JSON: the reply holds only part of a larger value")
+        if any(map(_STRAY_ENDING.search, later_prose)):
+            raise Invalid("not valid JSON: it seems to go on after its end; escape inner quotes")
 
     def _check_agreement(self, rivals: list[Piece]) -> None:
         """Two spellings of one answer agree, so values are compared unwrapped and mended."""
@@ -161,19 +153,8 @@ class Chooser:
                 both = f"{shown(first)} and {shown(other)}"
                 raise Invalid(f"the reply holds different answers, {both}; give exactly one")
 
-    def _nearest_miss(self, pieces: list[Piece]) -> tuple[Any, list[str]] | None:
-        """With nothing like an answer, a lone value is passed on to learn what is wrong with it."""
-        alone = [piece for piece in pieces if piece.alone]
-        if len(pieces) == 1 and alone:
-            if alone[0].error:
-                raise Invalid(alone[0].error)
-            raise Mismatch(alone[0].value)
-        if alone:
-            raise Invalid("none of the JSON in the reply has the shape that was asked for")
-        return None
-
-    def _may_be_answer(self, piece: Piece, text: str, before: str) -> bool:
-        source = text[piece.start : piece.end]
+    def _may_be_answer(self, piece: Piece, text: str) -> bool:
+        source, before = text[piece.start : piece.end], piece.before
         if piece.unclosed:
             return True
         if _TEMPLATE.fullmatch(source) and (piece.error or not piece.alone):
@@ -189,7 +170,10 @@ class Chooser:
                 return True
             if source[0] == "[" and piece.alone and self.place.taking[list]:
                 return True
-        # What is broken or oddly wrapped may still hold another answer.
+        return self._may_hide_answer(piece, source)
+
+    def _may_hide_answer(self, piece: Piece, source: str) -> bool:
+        """What is broken or oddly wrapped may still hold another answer."""
         places = [self.place, *(option.items for option in self.place.taking[list])]
         if "{" in source and any(place.taking[dict] for place in places):
             keys = frozenset().union(*(place.folded_keys for place in places))
@@ -221,7 +205,7 @@ class Chooser:
         ):
             repairs = {repair: None for piece in pieces for repair in piece.repairs}
             notes = ("joined JSON Lines into a list", *repairs)
-            return [Piece(pieces[0].start, pieces[-1].end, values, notes, alone=True)]
+            return [replace(pieces[0], end=pieces[-1].end, value=values, repairs=notes, alone=True)]
         return pieces
 
 
@@ -233,23 +217,43 @@ class Mismatch(Invalid):
         self.value = value
 
 
+def _refuse_misses(pieces: list[Piece]) -> None:
+    """With nothing like an answer, say what is wrong with the values that are set off."""
+    if len(pieces) == 1 and pieces[0].alone:
+        raise Invalid(pieces[0].error) if pieces[0].error else Mismatch(pieces[0].value)
+    if any(piece.alone for piece in pieces):
+        raise Invalid("none of the JSON in the reply has the shape that was asked for")
+
+
+def _check_meant(rivals: list[Piece], words: str, after: str) -> None:
+    declined = prose.declines(words)
+    if (declined and prose.refuses(words)) or all(
+        _is_aside(piece) or prose.is_example(piece.before, alone=piece.alone, declined=declined)
+        for piece in rivals
+    ):
+        raise Invalid("the reply mentions JSON but does not give it as the answer", attempted=False)
+    if prose.takes_back(after):
+        raise Invalid("the text after the JSON takes it back or goes on; give one whole answer")
+
+
 def _is_numbers(value: Any) -> bool:
     return isinstance(value, list) and all(type(item) is int for item in value)
 
 
-def _is_aside(piece: Piece, before: str) -> bool:
+def _is_aside(piece: Piece) -> bool:
     """Whether this is something like [2] in the middle of a sentence."""
-    return not piece.alone and _is_numbers(piece.value) and not prose.introduces(before)
+    return not piece.alone and _is_numbers(piece.value) and not prose.introduces(piece.before)
 
 
-def _is_passing(piece: Piece, before: str) -> bool:
+def _is_passing(piece: Piece) -> bool:
     """Whether this is a citation or a line of a program, and so no rival to a set-off answer."""
     if piece.error:
         return piece.in_code
-    return _is_aside(piece, before) and (len(piece.value) == 1 or piece.in_code)
+    return _is_aside(piece) and (len(piece.value) == 1 or piece.in_code)
 
 
-def _is_fragment(piece: Piece, text: str, before: str, place: Place) -> bool:
+def _is_fragment(piece: Piece, text: str, place: Place) -> bool:
+    before = piece.before
     label = _LABEL.search(before[-80:])
     if label and holds_a_part(label[1], place) and not place.taking[type(piece.value)]:
         return True

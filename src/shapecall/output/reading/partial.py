@@ -8,13 +8,14 @@ from collections.abc import Callable
 from json.decoder import scanstring  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
+from shapecall.output.values import MAX_DEPTH, MAX_DIGITS
 from shapecall.patterns import pattern
 
-MAX_DEPTH = 200
-MAX_NUMBER_LENGTH = 4000
+_MAX_DEPTH = 2 * MAX_DEPTH  # Room for wrappers; the decoder enforces the real limit.
 
 _ROOT = pattern(r"[{\[]")
 _TOKEN = pattern(r'[\s,:]*+(?:"([^"\\]*+)"|([{\[])|([}\]])|(")|([^\s,:"{}\[\]]++)|\Z)')
+_PLAIN_STRING, _OPENER, _CLOSER, _QUOTE, _WORD = range(1, 6)  # The groups of _TOKEN.
 # Stops before an escape that is incomplete, and before half of a surrogate pair.
 _STRING_BODY = pattern(
     r'(?:[^"\\]++|\\u[dD][89abAB]\w\w(?:\\u\w{4}|(?=[^\\]|\\[^u]))|\\u(?![dD][89abAB])\w{4}|\\[^u])*+'
@@ -67,8 +68,12 @@ class PartialReader:
         """How many of the open containers only wrap the answer."""
         self._string: _OpenString | None = None
         self._rest = ""
+        """The end of the last piece, which cannot be read until more has come."""
         self._elements: list[str] = []
         self._element: list[str] | None = None
+        """The text of a list answer's open element, in earlier pieces."""
+        self._element_start = 0
+        self._has_grown = False
         self._answer = _NOTHING
         self._is_stopped = False
 
@@ -91,7 +96,7 @@ class PartialReader:
             self._rest = text[end:]
             if self._element is not None:
                 self._element.append(text[self._element_start : end])
-            self._is_stopped = self.is_done or len(self._rest) > MAX_NUMBER_LENGTH
+            self._is_stopped = self.is_done or len(self._rest) > MAX_DIGITS
         except ValueError:
             self._is_stopped = True
         return self._has_grown and (self.is_done or self._shows_answer())
@@ -121,25 +126,28 @@ class PartialReader:
             token = _TOKEN.match(text, at)
             assert token, "every character begins some token"
             kind, end = token.lastindex, token.end()
-            if kind is None or (kind == 5 and end == len(text)):  # a number may go on
-                return token.start(kind) if kind else end
-            at = end
-            if kind == 1 and self._is_object and self._key is None:
-                self._take_key(token[1])
+            if kind is None:
+                return end
+            if kind == _WORD and end == len(text):  # A number may go on.
+                return token.start(kind)
+            at, content = end, token[kind]
+            if kind == _PLAIN_STRING and not self._in_value():
+                self._take_key(content)
                 continue
-            if kind != 3 and self._depth == self._wrappers + 1 and not self._is_object:
-                self._element, self._element_start = [], token.start(kind) - (kind == 1)
-            if kind == 1:
-                self._add(token[1], text, at)
-            elif kind == 2:
-                self._open(token[2] == "{")
-            elif kind == 3:
-                self._add(self._close(token[3] == "}"), text, at)
-            elif kind == 4:
+            if kind != _CLOSER and self._depth == self._wrappers + 1 and not self._is_object:
+                self._element = []
+                self._element_start = token.start(kind) - (kind == _PLAIN_STRING)
+            if kind == _PLAIN_STRING:
+                self._add(content, text, at)
+            elif kind == _OPENER:
+                self._open(content == "{")
+            elif kind == _CLOSER:
+                self._add(self._close(content == "}"), text, at)
+            elif kind == _QUOTE:
                 self._string = _OpenString()
                 self._has_grown |= self._in_value()
             else:
-                self._add(_scalar(token[5]), text, at)
+                self._add(_scalar(content), text, at)
         return at
 
     def _read_string(self, string: _OpenString, text: str, at: int) -> int:
@@ -182,7 +190,7 @@ class PartialReader:
         return _Level(self._level, self._entries, len(self._entries), self._is_object, self._key)
 
     def _open(self, is_object: bool) -> None:
-        if not self._in_value() or self._depth >= MAX_DEPTH:
+        if not self._in_value() or self._depth >= _MAX_DEPTH:
             raise ValueError
         self._level, self._entries, self._is_object, self._key = self._top(), [], is_object, None
         self._depth += 1

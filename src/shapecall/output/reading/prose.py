@@ -17,8 +17,12 @@ _EXAMPLE = pattern(
     r"|(?:such as|e\.g\.|something like|not|instead of|maybe|perhaps|possibly)"
     r"(?: this)?\W*+(?:json\s*+)?\Z)"
     r"|(?:\bnot|n['’]t|\bnever) (?:\w+ )?(?:return|output|use|answer|say)\W*+\Z"
-    r"|\A\W*+(?:error|exception|warning|HTTP)\b",
-    re.I,
+    r"|\A\W*+(?:error|exception|warning|HTTP)\b"
+    r"|\bmock (?:data|json|output|response)"
+    r"|^\W*+(?:incorrect|wrong|invalid|draft|input|tool_res(?:ponse|ult)"
+    r"|expected (?:format|structure)"
+    r"|(?:previous|old) (?:answer|attempt|output|response|version))\W*+(?:json\s*+)?\Z",
+    re.I | re.M,
 )
 _CONDITIONAL = pattern(
     r"\b(?:would|if|format|form|like|schema|structure|shape|expected|usually|typical\w*|guess"
@@ -38,16 +42,25 @@ _REFUSES = pattern(
 )
 _RETRACTS = pattern(
     r"(?:^|[.!?—] ?)[\W_]{0,8}+(?:but |oh,? )?(?:wait|actually|oops|hmm+|correction|no[,.]"
-    r"|sorry,|hold on|on second thought|ignore|disregard|or(?! let)|alternatively)(?!\w)"
+    r"|sorry,|edit:|update:|hold on|on second thought|ignore|disregard|or(?! let)"
+    r"|alternatively)(?!\w)"
+    r"|\b(?:should be|should have been|is actually) [\"'\d]"
+    r"|\b(?:placeholder|dummy|fictional|fictitious|made[- ]up|hypothetical|mock) (?:values?|data)\b"
+    r"|\breplace these\b"
     r"|\bscratch that|\bI meant|\bI made (?:a|an) (?:mistake|error)|\bmy mistake"
     r"|\blet me (?:re(?!mind)|fix|correct|try again)"
     r"|(?<!if )\b(?:that|this|the above|which)(?: is| was|['’]s| would be) "
-    r"(?:wrong|incorrect|not (?:right|correct|real)|misleading|invented|made up|a lie"
+    r"(?:wrong|incorrect|not (?:right|correct|real|accurate)|misleading|invented|made up|a lie"
     r"|(?:(?:just|only|merely) )?(?:an example|a (?:guess|placeholder|template|sample)))"
     r"|\A\W*+(?:is|was|would be) (?:wrong|incorrect|misleading|(?:just |only )?an example)",
     re.I | re.M,
 )
 _UNFINISHED = pattern(r"(?::|\A[\s,]*+(?:\.\.\.|…)|\A\s*+,|(?:```|~~~)json\w?)\Z", re.I)
+_GOES_ON = pattern(
+    r"\A[\s`.…,(\[]*+(?:etc\b|and so on|truncated|(?:and )?\d++ more\b)|\A *+[*+] *+[\d(]"
+    r"|\bfor brevity|\b(?:remaining|rest of the) \w++ (?:\w++ ){0,2}(?:omitted|truncated|skipped)",
+    re.I,
+)
 _SENTENCE_END = pattern(r"(?<!e\.g)[.!?]\s+(?=\w)|\n\s*\n(?=\w)")
 _INTRODUCES = pattern(
     r"(?:[:：=→]|\b(?:is|are|was|were|be|get|got|gives|returns?"
@@ -58,11 +71,6 @@ _CITES = pattern(
     r"(?:\b(?:sources?|references?|refs?|citations?|see|per|cf|according to)[\s:.]*+|[\w)])\Z", re.I
 )
 _WINDOW = 300
-
-
-def lead_in(before: str) -> str:
-    """The sentence that leads up to a value."""
-    return _SENTENCE_END.split(before[-_WINDOW:])[-1]
 
 
 def introduces(before: str) -> bool:
@@ -87,13 +95,13 @@ def declines(words: str) -> bool:
 
 def is_example(before: str, *, alone: bool, declined: bool) -> bool:
     """Whether a value is shown rather than given. Beside a refusal, less doubt is enough."""
-    sentence = lead_in(before)
+    sentence = _SENTENCE_END.split(before[-_WINDOW:])[-1]
     if _EXAMPLE.search(sentence):
         return True
     return declined and (not alone or bool(_CONDITIONAL.search(sentence)))
 
 
 def takes_back(after: str) -> bool:
-    """Whether the words after the last value withdraw it, or break off before the next."""
+    """Whether the words after the last value withdraw it, call it a part, or break off."""
     after = after.rstrip()
-    return bool(_RETRACTS.search(after) or _UNFINISHED.search(after))
+    return bool(_RETRACTS.search(after) or _GOES_ON.search(after) or _UNFINISHED.search(after))

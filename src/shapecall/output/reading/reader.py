@@ -1,4 +1,4 @@
-"""A reader of JSON that is lenient about syntax and knows nothing of shapes.
+"""A reader of JSON that is lenient about syntax.
 
 It mends only what has one reading. It never closes anything that was left open, never guesses a
 number, and never chooses between the values of a repeated key. It moves forward only, so its
@@ -6,6 +6,7 @@ time is linear.
 """
 
 import re
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from shapecall.errors import one_line
@@ -25,6 +26,10 @@ from shapecall.patterns import pattern
 
 __all__ = ["Reader", "check_size", "read_json", "unfenced", "write_json"]
 
+IsChoice = Callable[[str, str], bool]
+"""Given a key and a word, whether the word is one of that field's choices."""
+
+READ_EQUALS = "read = as a colon"
 BLANK = r"[\s\ufeff\u200b-\u200d\u2060]"
 _SIGNIFICANT = frozenset("\"',:{}[]")
 _SPACE = pattern(r"[ \t\r\n]*+")
@@ -41,6 +46,10 @@ _OMISSION = pattern(
 )
 _FULL_WIDTH = {"：": ":", "，": ","}
 _BARE_KEY = pattern(r"(?:[^\W\d]|\$)[\w$-]*+|[0-9]++(?=\s*+:)")
+_BARE_VALUE = pattern(
+    r"(?:(?P<day>[0-9]{4}-[01][0-9]-[0-3][0-9])|(?!(?i:true|false|null|none)\b)[^\W\d][\w-]*+)"
+    r"(?=[ \t]*+[,}\r\n])"
+)
 _NUMBER = pattern(r"[-+]?(?:(?:0|[1-9][0-9]*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]?[0-9]++)?")
 _WORD = pattern(r"\w++")
 _LITERALS = {"true": True, "false": False, "null": None, "none": None}
@@ -53,8 +62,9 @@ _OPENING_FENCE = pattern(
 class Reader:
     """Reads values out of one text. `position` and `repairs` describe the latest read."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, is_choice: IsChoice = lambda key, word: False) -> None:
         self.text = text
+        self._is_choice = is_choice
         self.position = 0
         self.repairs: dict[str, None] = {}
         # The C parser takes flawless parts, but each of its failures costs a pass over the text.
@@ -162,11 +172,8 @@ class Reader:
         while char != "}":
             start = self.position
             key = self._key(char)
-            if self.skip() != ":":
-                self._fail("expected a colon")
-            self.position += 1
-            self.skip()
-            value = self._value(depth)
+            bare = self._colon() not in CLOSERS and self._bare_value(key)
+            value = bare or self._value(depth)
             if key not in members:
                 members[key] = value
             elif same(members[key], value):
@@ -186,6 +193,26 @@ class Reader:
             self._fail("expected a key in double quotes")
         self.position = word.end()
         self.repairs["quoted bare keys"] = None
+        return word[0]
+
+    def _colon(self) -> str:
+        """Pass what stands between a key and its value, and give the next character."""
+        char = self.skip()
+        if char == "=":
+            self.repairs[READ_EQUALS] = None
+            self.position += self.text.startswith("=>", self.position)
+        elif char != ":":
+            self._fail("expected a colon")
+        self.position += 1
+        return self.skip()
+
+    def _bare_value(self, key: str) -> str | None:
+        """A day or one of the field's choices. Any other word may be a variable or a blank."""
+        word = _BARE_VALUE.match(self.text, self.position)
+        if not word or not (word["day"] or self._is_choice(key, word[0])):
+            return None
+        self.position = word.end()
+        self.repairs["quoted a bare word"] = None
         return word[0]
 
     def _items(self, closer: str, depth: int) -> list[Any]:

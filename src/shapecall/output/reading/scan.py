@@ -10,7 +10,7 @@ from typing import Any
 
 from shapecall.output.problems import Invalid
 from shapecall.output.reading.quoted import Unreadable
-from shapecall.output.reading.reader import BLANK, Reader
+from shapecall.output.reading.reader import BLANK, READ_EQUALS, IsChoice, Reader
 from shapecall.patterns import pattern
 
 MAX_PIECES = 50_000
@@ -65,6 +65,8 @@ class Piece:
     value: Any = None
     repairs: tuple[str, ...] = ()
     error: str | None = None
+    before: str = ""
+    """The text since the piece before it, or since the start of the layout."""
     unclosed: bool = False
     alone: bool = False
     """Whether it has its lines to itself."""
@@ -79,8 +81,8 @@ class Layout:
     """Where the text begins once the reasoning that leads it is left out."""
 
 
-def scan(text: str) -> Layout:
-    layout, reader = Layout([]), Reader(text)
+def scan(text: str, is_choice: IsChoice) -> Layout:
+    layout, reader = Layout([]), Reader(text, is_choice)
     position, in_program = 0, False
     while mark := _LANDMARK.search(text, position):
         position = mark.end()
@@ -97,6 +99,8 @@ def scan(text: str) -> Layout:
         elif _BEGINS_JSON.match(text, mark.start()):
             piece = _piece(reader, mark.start())
             piece.in_code = in_program and not piece.alone
+            previous_end = layout.pieces[-1].end if layout.pieces else layout.start
+            piece.before = text[previous_end : piece.start]
             layout.pieces.append(piece)
             position = piece.end
             if piece.error and not layout.start:
@@ -134,10 +138,11 @@ def _piece(reader: Reader, start: int) -> Piece:
     except Unreadable as error:
         piece = Piece(start, len(text), error=error.reason)
         _find_end(piece, text, error.position)
-    before = text[max(0, start - 40) : start]
-    before = before.rstrip(" \t\ufeff")
+    before = text[max(0, start - 40) : start].rstrip(" \t\ufeff")
     starts_line = not before or before[-1] in "\n>▷}]" or _ENDS_IN_FENCE.search(before)
     piece.alone = bool(starts_line and _ENDS_LINE.match(text, piece.end))
+    if READ_EQUALS in piece.repairs and not piece.alone:  # Within a line it may be a formula.
+        return Piece(start, piece.end, error="not valid JSON: each key needs a colon after it")
     return piece
 
 

@@ -16,8 +16,6 @@ from shapecall.output.strict.subsets import SUBSETS, Subset
 from shapecall.output.strict.words import as_json
 
 _WRAPPER = "value"
-# Both vendors refuse these at the root of a tool's parameters, even when not strict.
-_NOT_AT_ROOT = frozenset({"anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref"})
 
 
 def form_of(schema: Schema, dialect: Dialect) -> Form:
@@ -49,24 +47,15 @@ def translated(schema: Schema, subset: Subset) -> Form:
 
 
 def _loose(schema: Schema) -> Form:
-    if _is_object(schema):
+    """Both vendors want a plain object at the root of a tool's parameters, strict or not."""
+    if refs.is_object(schema):
         return Form({**refs.copy(schema), "type": "object"})
-    if "$ref" in schema and _is_object(inlined := refs.inline_refs(schema)):
+    if "$ref" in schema and refs.is_object(inlined := refs.inline_refs(schema)):
         return Form({**inlined, "type": "object"})
-    body = refs.localised(schema)
-    hoisted = [key for key in ("$schema", *refs.DEFINITIONS) if key in body]
-    stay = tuple(f"#/{key}/" for key in hoisted)
-    for node, _ in refs.walk(body):
-        ref = node.get("$ref")
-        if isinstance(ref, str) and ref.startswith("#") and not ref.startswith(stay):
-            node["$ref"] = f"#/properties/{_WRAPPER}{ref[1:]}"
+    hoisted = [key for key in ("$schema", *refs.DEFINITIONS) if key in schema]
+    body = refs.moved(refs.localised(schema), f"#/properties/{_WRAPPER}", staying=hoisted)
     top = {key: body.pop(key) for key in hoisted}
     return Form({**_wrap(body), **top}, wrapper=_WRAPPER)
-
-
-def _is_object(schema: Schema) -> bool:
-    kind = schema.get("type", "object" if "properties" in schema else None)
-    return kind in ("object", ["object"]) and not _NOT_AT_ROOT & schema.keys()
 
 
 def _wrap(body: Schema) -> Schema:
