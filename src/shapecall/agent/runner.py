@@ -89,11 +89,9 @@ class Agent:
                 raise
             except (ContextOverflowError, TruncatedError) as error:
                 saved, self.usage = self.usage, earlier + error.usage
-                if isinstance(error, TruncatedError) and error.reason not in _CONTEXT_FILLED:
-                    # A guess is worth one summary, but not the earlier tasks.
-                    may_guess = not restarts and error.reason in _EITHER_LIMIT
-                    if not (may_guess and self._lacked_room(saved, self.usage)):
-                        raise
+                # A guess is worth one summary, but not the earlier tasks.
+                if not self._is_full(error, saved, may_guess=not restarts):
+                    raise
                 if restarts:
                     del restarts[0]
                 elif len(error.messages) > 1:
@@ -102,10 +100,14 @@ class Agent:
                 if not restarts:
                     raise
 
-    def _lacked_room(self, before: Usage, after: Usage) -> bool:
-        """Whether a summary may help a cut-off reply, going by the totals before and after it."""
-        read = after.input_tokens - before.input_tokens
-        written = after.output_tokens - before.output_tokens
+    def _is_full(self, error: Exception, saved: Usage, may_guess: bool) -> bool:
+        """Whether a summary may help. `saved` is the usage without the reply that failed."""
+        if not isinstance(error, TruncatedError) or error.reason in _CONTEXT_FILLED:
+            return True
+        if not (may_guess and error.reason in _EITHER_LIMIT):
+            return False
+        read = self.usage.input_tokens - saved.input_tokens
+        written = self.usage.output_tokens - saved.output_tokens
         if self._model.max_tokens and written >= self._model.max_tokens:
             return False
         return read > max(written, _FEWEST_TOKENS_TO_SUMMARIZE)

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import logging
 import os
-import select
 import signal
 import sys
 import threading
@@ -26,6 +25,7 @@ from shapecall.agent import (
 )
 from shapecall.cli import exits, options, terminal
 from shapecall.cli.agent.approvals import Approvals, has_terminal
+from shapecall.cli.agent.task import read_task
 from shapecall.cli.agent.view import View
 
 
@@ -39,16 +39,12 @@ def run(arguments: argparse.Namespace) -> int:
     except FileNotFoundError:
         raise UsageError("The current folder has been deleted. Change to another.") from None
     sandbox = _sandbox(arguments)
-    task = _task(arguments)
+    task = read_task(arguments)
     is_chat = task is None and arguments.schema is None and has_terminal()
     if not (task or is_chat or arguments.resume):
         raise UsageError("No task. Give one as an argument, or pipe it in.")
     hide_keys()
-    sys.unraisablehook = _repeat_lost_interrupt
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        # So that servers are stopped and the temporary folder is removed. nohup keeps its say.
-        if signal.getsignal(stop) == signal.SIG_DFL:
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    _handle_signals()
     # Other packages' logs would quote an MCP server's words raw, and with a traceback.
     logging.getLogger().addHandler(logging.NullHandler())
     view = View(streams_text=is_chat)
@@ -64,16 +60,21 @@ def run(arguments: argparse.Namespace) -> int:
         if is_chat:
             from shapecall.cli.agent.chat import Chat
 
-            home = os.path.expanduser("~")
-            place = "~" / folder.relative_to(home) if folder.is_relative_to(home) else folder
-            view.line(f"{model.name} in {place}", "bold")
-            view.line(f"{_policy(arguments)} /help for help.", "dim")
+            _greet(view, model, folder, arguments)
             Chat(new_agent, conversation, view).run()
             return exits.OK
         answer = _answer(new_agent(conversation), task, shape, view).output
         text = to_json(answer) if to_json else answer
     (terminal.print_json if to_json else _print_text)(text)
     return exits.OK
+
+
+def _handle_signals() -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        # So that servers are stopped and the temporary folder is removed. nohup keeps its say.
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
 
 
 def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
@@ -116,46 +117,14 @@ def _sandbox(arguments: argparse.Namespace) -> Sandbox | None:
         raise UsageError(f"{error} To run unasked and unconfined, add --no-sandbox.") from None
 
 
-def _policy(arguments: argparse.Namespace) -> str:
-    if not arguments.yes:
-        return "Commands and writes need your approval."
-    return f"Commands run unasked, {'with NO' if arguments.no_sandbox else 'in a'} sandbox."
-
-
-def _task(arguments: argparse.Namespace) -> str | None:
-    if arguments.task not in (None, "-"):
-        if not arguments.task.strip():
-            raise UsageError("The task is empty.")
-        if _has_waiting_input():
-            terminal.note("Standard input is not read when the task is an argument.")
-        return os.fsencode(arguments.task).decode(errors="replace")
-    # --continue needs no task, so a pipe that a caller merely left open must not hold it up.
-    if not _has_piped_input(1 if arguments.resume and not arguments.task else None):
-        return None
-    from shapecall.bulk.text import read_stream
-
-    return read_stream(sys.stdin.buffer, "standard input").strip()
-
-
-def _has_waiting_input() -> bool:
-    """Found without reading it: it may be the caller's own, as in a `while read` loop."""
-    import fcntl
-    import termios
-
-    try:
-        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
-    except OSError:
-        return False
-
-
-def _has_piped_input(patience: float | None) -> bool:
-    if sys.stdin is None or sys.stdin.isatty():
-        return False
-    try:
-        is_ready = select.select([sys.stdin], [], [], patience)[0]
-        return bool(is_ready and sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
-    except OSError:  # nohup leaves an input that cannot be read
-        return False
+def _greet(view: View, model: Model, folder: Path, arguments: argparse.Namespace) -> None:
+    home = os.path.expanduser("~")
+    place = "~" / folder.relative_to(home) if folder.is_relative_to(home) else folder
+    policy = "Commands and writes need your approval."
+    if arguments.yes:
+        policy = f"Commands run unasked, {'with NO' if arguments.no_sandbox else 'in a'} sandbox."
+    view.line(f"{model.name} in {place}", "bold")
+    view.line(f"{policy} /help for help.", "dim")
 
 
 def _shape(spec: str | None) -> tuple[Any, Callable[[Any], str] | None]:
