@@ -3,13 +3,14 @@
 import csv
 import datetime
 import io
+import json
 import os
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from bulk_support import document_of, numbers, rows, runner, write_documents
+from bulk_support import document_of, number_in, numbers, rows, runner, write_documents
 
 from shapecall.cli import main
 
@@ -148,8 +149,9 @@ def test_a_workbook(read):
     with zipfile.ZipFile("t.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", bytes(70_000_000))
     assert "unpacks to" in read("t.xlsx", "--column", "text")
-    Path("t.xlsx").write_text("no workbook")
-    assert "not an .xlsx" in read("t.xlsx", "--column", "text")
+    for name, data in {"t.xlsx": b"no workbook", "t.xls": b"\xd0\xcf\x11\xe0" + bytes(99)}.items():
+        Path(name).write_bytes(data)
+        assert "not an .xlsx" in read(name, "--column", "text")
 
 
 @pytest.mark.parametrize("encoding", ["iso8859-2", "utf-8", "utf-16"])
@@ -162,6 +164,27 @@ def test_html_is_its_visible_text(read, encoding):
     )
     Path("a.html").write_bytes(page.encode(encoding))
     assert read("a.html") == {"a.html": "Ślą sk &\nCo\n1 | 2\n3\na\nb\n9\ndeep"}
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("$12<sup>99</sup> 1,250<sup>1</sup> $3.<sup>50</sup> 4<sup>th", "$12⁹⁹ 1,250¹ $3.50 4th"),
+        ("<del>20</del><ins>15</ins>", "~~20~~ 15"),
+        ('<div class="d-flex"><span>2</span><span>15.00</span></div>', "2 15.00"),
+        ("<input type=radio value=a>Yes <input type=RADIO checked>No", "[ ] Yes [x] No"),
+        ("<select><option>Red<option selected>Blue</select>", "Red\nBlue [x]"),
+        ("a<input type=password value=secret><input type=hidden value=1>", "a"),
+        ("<table><tr><td><p>a<td><td><div>5<tr><td colspan=2>Sum<td>5", "a | | 5\nSum | | 5"),
+        ("<table><tr><td>a<td>b<tr><td><td colspan=x>c<td>d", "a | b\n| c | d"),
+        ("<div>" * 10_001, "FAILED a.html is nested deeper than the limit of 10,000 elements."),
+    ],
+    ids=range(9),
+)
+def test_html_keeps_what_its_layout_says(read, page, text):
+    pytest.importorskip("selectolax")
+    Path("a.html").write_text(page)
+    assert read("a.html") == {"a.html": text}
 
 
 def pdf(*pages, password=None, filled=None):
@@ -237,3 +260,50 @@ def test_csv_for_excel(server, run):
             ["'=a", "s", "", "-5", '["a",1]', *guarded, ""],
             ["b", "", "Köln", f"'{10**20}", "", *[""] * 7, "true"],
         ]
+
+
+@pytest.fixture
+def table(server, run):
+    """Gives the lines of the CSV for these answers."""
+
+    def table(schema, *answers):
+        write_documents(len(answers)), server.always(lambda request: answers[number_in(request)])
+        assert run("in", "-s", schema, "-o", "o.csv")[0] == 0
+        return Path("o.csv").read_text("utf-8-sig").splitlines()
+
+    return table
+
+
+def test_no_separator_in_a_cell_lets_a_formula_out(table):
+    lines = table("a str", {"a": "x;=1+1"}, {"a": "x\t=1+1"}, {"a": "x"})
+    assert [line.partition(",")[2] for line in lines[1:]] == ['"x;=1+1"', '"x\t=1+1"', "x"]
+
+
+def test_codes_are_not_left_for_excel_to_read_as_numbers_or_days(table):
+    codes, others = ["-007", "00.5", "1.5E3", "3/4", "10-12"], ["0.5", "-7", "2026-01-02"]
+    lines = table("a str", *({"a": text} for text in codes + others))
+    assert [line.split(",")[1] for line in lines[1:]] == [f"'{code}" for code in codes] + others
+
+
+def test_the_columns_are_the_schemas_whatever_the_documents_hold(table):
+    lines = table("a?, b {x int, y int}?, c int, d?", {"c": 1}, {"c": 2, "a": "z"})
+    assert lines == ["source,a,b.x,b.y,c,d", "in/000.txt,,,,1,", "in/001.txt,z,,,2,"]
+
+
+def test_the_columns_of_a_class_are_those_that_it_writes(table):
+    Path("s.py").write_text(
+        "from pydantic import BaseModel, Field\n"
+        "class City(BaseModel):\n"
+        "    name: str = Field(serialization_alias='Name')\n"
+        "class Order(BaseModel):\n"
+        "    to: City | None\n"
+        "    n: int = Field(exclude=True)\n"
+    )
+    assert table("s.py:Order", {"to": None, "n": 1}) == ["source,to.Name", "in/000.txt,"]
+
+
+def test_keys_without_end_stay_in_one_cell(table):
+    maps = [{f"{row}-{key}": key for key in range(600)} for row in range(2)]
+    lines = table('{"type": "object"}', *({"n": 1, "map": one} for one in maps))
+    header, *found = csv.reader(lines)
+    assert (header, [json.loads(row[2]) for row in found]) == (["source", "n", "map"], maps)

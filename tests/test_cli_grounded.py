@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from bulk_support import rows, runner
 
-from shapecall.bulk.tidy import normalize, spans_in, tidy
+from shapecall.bulk.spans import spans_in
+from shapecall.bulk.tidy import normalize, tidy
 from shapecall.cli import main
 
 TEXT = "\r\n \r\n😀 Cafe\u0301\xa0Nord  \r\nGmbH \r\rDue 04/05/2026, e\u0301 1\u202f250,50 €\r\n"

@@ -48,6 +48,8 @@ def test_a_document_reads_the_same_however_it_was_saved(encoding, newline):
     [
         ("cp1252", "Vendor: Hôtel à Paris\nTotal: £12"),
         ("cp1252", "INVOICE 2027-114\nFrom: Total: £12.50\nTotal: 1250.50\nDue: 15 March 2027\n"),
+        ("cp1252", "Name: José\nFee: £5"),
+        ("cp1252", "Temp 20°C, ½ cup"),
         ("utf-8", "BM Ltd +AGE- ~{!!~} Ã©"),
         ("cp1251", "Счёт на оплату\nИтого: 1250 руб.\n"),
         ("cp1250", "Sprzedawca: Łódź Spółka\nRazem do zapłaty: 120 zł\n"),

@@ -28,7 +28,7 @@ from shapecall.bulk.ledger import Failure, Ledger, Work, failure_of
 from shapecall.bulk.sources import Document, Sources, content_for
 from shapecall.bulk.values import Value, Values
 
-_PACE_AND_PATIENCE = ("concurrency", "rpm", "max_attempts", "max_turns")
+_PACE_AND_PATIENCE = ("concurrency", "rpm", "max_attempts")
 """The options that have no bearing on an answer once it is valid."""
 
 _OUTAGE = 16
@@ -37,17 +37,19 @@ _OUTAGE_AT_THE_END = 5
 
 
 class Job:
-    def __init__(self, model: Model, shape: Any, budget: Budget, options: dict[str, Any]) -> None:
-        model.extract_many(shape, (), **options).close()  # Raises for a bad shape or option.
-        self._model, self._options, self.budget = model, options, budget
-        self._values = Values(shape, options.get("date_order"))
+    def __init__(
+        self, model: Model, values: Values, budget: Budget, options: dict[str, Any]
+    ) -> None:
+        self._model, self._values, self._options, self.budget = model, values, options, budget
         deciding = {k: v for k, v in options.items() if v and k not in _PACE_AND_PATIENCE}
         recipe = (model.fingerprint, self._values.schema(), sorted(deciding.items()))
         self._recipe = hashlib.sha256(ascii(recipe).encode()).digest()
         self.ledger = Ledger()
         self.reused = 0
         self._last_answered = 0
+        """The id of the furthest work that the server has answered."""
         self._server_errors: list[int] = []
+        """The ids past that one on which it has failed."""
         self._server_error: ProviderError | None = None
 
     def close(self) -> None:
@@ -83,10 +85,8 @@ class Job:
             if not self.budget.allows(0):
                 raise LimitError(f"Stopped to stay within --max-cost {self.budget.limit}.")
             self._round(chain([first], pending), journal, on_progress)
-        if self._server_error and (
-            len(self._server_errors) >= _OUTAGE_AT_THE_END
-            or (not self._last_answered and self.ledger.values < max(rows_at_stake, 1))
-        ):
+        is_dead = not self._last_answered and self.ledger.values < max(rows_at_stake, 1)
+        if self._server_error and (is_dead or len(self._server_errors) >= _OUTAGE_AT_THE_END):
             raise self._server_error
 
     def _round(

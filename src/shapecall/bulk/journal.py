@@ -4,14 +4,13 @@ Each write is its own transaction. The file stays locked while it is open, and t
 that lock when a process dies, so one run at a time owns an output and none leaves it locked.
 """
 
-import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from shapecall import UsageError
-from shapecall.bulk.tidy import Spans
+from shapecall.bulk.spans import Spans, dump_spans, load_spans
 
 FORMAT_VERSION = 1
 
@@ -57,14 +56,11 @@ class Journal:
 
     def find(self, key: bytes) -> tuple[str, Spans] | None:
         query = "SELECT answer, spans FROM answers WHERE key = ? AND answer IS NOT NULL"
-        if (row := self._db.execute(query, (key,)).fetchone()) is None:
-            return None
-        spans = json.loads(row[1] or "{}")
-        return row[0], {path: (start, end) for path, (start, end) in spans.items()}
+        row = self._db.execute(query, (key,)).fetchone()
+        return (row[0], load_spans(row[1])) if row else None
 
     def save(self, key: bytes, answer: str, spans: Spans) -> None:
-        row = (key, answer, json.dumps(spans) if spans else None)
-        self._db.execute("REPLACE INTO answers VALUES (?, ?, ?)", row)
+        self._db.execute("REPLACE INTO answers VALUES (?, ?, ?)", (key, answer, dump_spans(spans)))
 
     def mark_failed(self, key: bytes) -> bool:
         """Whether this is the first time that the server has failed on the document."""

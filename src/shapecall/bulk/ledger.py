@@ -6,12 +6,12 @@ Documents with the same key are one piece of work, and share its outcome.
 import json
 import pickle
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from shapecall import InvalidOutputError, ShapecallError, TruncatedError
 from shapecall.bulk.sources import Document
-from shapecall.bulk.tidy import Spans
+from shapecall.bulk.spans import Spans, dump_spans, load_spans
 from shapecall.bulk.values import Value
 
 _TABLES = """
@@ -65,6 +65,10 @@ class Row(NamedTuple):
     original: str | None = None
 
 
+Rows = Callable[[], Iterable[Row]]
+"""Gives every row afresh, to a writer that goes over them more than once."""
+
+
 class Ledger:
     def __init__(self) -> None:
         self._db = sqlite3.connect("", isolation_level=None)
@@ -95,7 +99,7 @@ class Ledger:
         [(copies,)] = self._db.execute("SELECT copies FROM work WHERE id = ?", (work,))
         row: tuple[str | None, ...]
         if isinstance(outcome, Value):
-            row = (outcome.json, json.dumps(outcome.spans) if outcome.spans else None, None)
+            row = (outcome.json, dump_spans(outcome.spans), None)
             self.values += copies
         else:
             row = (None, None, json.dumps(outcome))
@@ -117,6 +121,6 @@ class Ledger:
             " WHERE position >= ? ORDER BY position",
             (start,),
         ):
-            spans = {path: tuple(span) for path, span in json.loads(spans).items()} if spans else {}
             failure = failure and Failure(*json.loads(failure))
-            yield Row(source, text, value, spans, failure, text if original == "" else original)
+            original = text if original == "" else original
+            yield Row(source, text, value, load_spans(spans), failure, original)

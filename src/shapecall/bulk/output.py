@@ -2,41 +2,36 @@
 
 import hashlib
 import os
-import shutil
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from shapecall import UsageError
-from shapecall.bulk import writers
+from shapecall.bulk import jsonlines
 from shapecall.bulk.journal import Journal
 from shapecall.bulk.ledger import Ledger
+from shapecall.bulk.paths import destination, drafted, identity, refuse_input, require_regular
+from shapecall.bulk.spreadsheet import write_csv
 
 _JOURNAL, _FAILURES = ".journal.sqlite", ".failures.jsonl"
 _SIDE_FILES = (_JOURNAL, f"{_JOURNAL}-wal", f"{_JOURNAL}-journal", _FAILURES)
-_WRITERS = {
-    ".csv": writers.write_csv,
-    ".jsonl": writers.write_json_lines,
-    ".ndjson": writers.write_json_lines,
-}
 
 
 class Output:
-    def __init__(self, name: str, overwrite: bool) -> None:
-        if Path(name).suffix.lower() not in _WRITERS:
+    def __init__(self, name: str, overwrite: bool, schema: dict[str, Any]) -> None:
+        if Path(name).suffix.lower() not in (".csv", ".jsonl", ".ndjson"):
             raise UsageError(f"-o must end in .csv or .jsonl, or be - for stdout, not {name!r}.")
-        self._write = _WRITERS[Path(name).suffix.lower()]
-        self._overwrite = overwrite
+        self._is_csv = Path(name).suffix.lower() == ".csv"
+        self._overwrite, self._schema = overwrite, schema
         self.path = destination(name)
         self.journal = Path(f"{self.path}{_JOURNAL}")
         self.failures = Path(f"{self.path}{_FAILURES}")
-        _require_regular(self.journal)
-        _require_regular(self.failures)
+        require_regular(self.journal)
+        require_regular(self.failures)
 
     def check_new(self, inputs: Iterable[str | int]) -> None:
         """Raises if a first run would replace what it must not. Comes before a journal is made."""
-        if not self.journal.exists():
+        if not os.path.exists(self.journal):
             refuse_input(self.path, inputs)
             self.check(None)
 
@@ -54,18 +49,27 @@ class Output:
         return _rows_in(self.path, "output", journal)
 
     def publish(self, ledger: Ledger, journal: Journal) -> None:
-        def place(path: Path, role: str, write: Callable[[TextIO, writers.Rows], None]) -> None:
+        def write_values(file: TextIO) -> None:
+            if self._is_csv:
+                write_csv(file, ledger.rows, self._schema)
+            else:
+                jsonlines.write_values(file, ledger.rows())
+
+        def write_failures(file: TextIO) -> None:
+            jsonlines.write_failures(file, ledger.rows())
+
+        def place(path: Path, role: str, write: Callable[[TextIO], None]) -> None:
             # One name will do under the journal's lock, and clears up after a run that was killed.
             draft = path.with_name(f".{path.name}.draft")
-            with drafted(path, draft, lambda file: write(file, ledger.rows)):
+            with drafted(path, draft, write):
                 journal.record(role, _digest(draft), ledger.values)
                 self.check(journal)  # It may have been edited during the run.
 
         try:
             # Failures first: an output with rows missing is never there without the reason.
             if ledger.failures:
-                place(self.failures, "failures", writers.write_failures)
-            place(self.path, "output", self._write)
+                place(self.failures, "failures", write_failures)
+            place(self.path, "output", write_values)
             if not ledger.failures:
                 self.failures.unlink(missing_ok=True)
         except OSError as error:
@@ -75,57 +79,10 @@ class Output:
             ) from None
 
 
-def destination(name: str) -> Path:
-    """A link is written through, so all names for one file lead to one path."""
-    path = Path(os.path.realpath(name) if os.path.islink(name) else name)
-    if not os.path.isdir(path.parent):
-        raise UsageError(f"Cannot write {name}: there is no folder {path.parent}.")
-    if not os.access(path.parent, os.W_OK):
-        raise UsageError(f"Cannot write {name}: the folder {path.parent} is read-only.")
-    _require_regular(path)
-    return path
-
-
-def refuse_input(path: Path, inputs: Iterable[str | int]) -> None:
-    if (existing := identity(path)) and existing in map(identity, inputs):
-        raise UsageError(f"{path} is both an input and an output.")
-
-
-@contextmanager
-def drafted(path: Path, draft: Path, write: Callable[[TextIO], None]) -> Iterator[None]:
-    """Writes `draft`, runs the block, and then, unless that raises, moves it to `path`."""
-    try:
-        draft.unlink(missing_ok=True)
-        with draft.open("x", encoding="utf-8", newline="") as file:
-            with suppress(OSError):
-                shutil.copymode(path, draft)
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        yield
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-
-
 def own_files(*files: str | Path | int) -> Callable[[str], bool]:
     """A test for these files under any name, and for what any job keeps beside its output."""
     known = set(map(identity, files)) - {None}
     return lambda path: path.endswith(_SIDE_FILES) or identity(path) in known
-
-
-def identity(file: str | Path | int) -> tuple[int, int] | None:
-    try:
-        facts = os.stat(file)
-    except (OSError, ValueError):
-        return None
-    return facts.st_dev, facts.st_ino
-
-
-def _require_regular(path: Path) -> None:
-    if os.path.lexists(path) and not os.path.isfile(path):
-        raise UsageError(f"Cannot write {path}: it is not a regular file.")
 
 
 def _rows_in(path: Path, role: str, journal: Journal | None) -> int | None:

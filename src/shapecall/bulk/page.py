@@ -14,9 +14,8 @@ from importlib.resources import files
 from itertools import islice, pairwise
 from typing import Any
 
-from shapecall.bulk.ledger import Failure, Row
-from shapecall.bulk.tidy import Spans
-from shapecall.bulk.writers import Rows
+from shapecall.bulk.ledger import Failure, Row, Rows
+from shapecall.bulk.spans import Spans
 
 SIGNATURE = '<!doctype html><meta charset="utf-8"><meta name="generator" content="Shapecall report'
 FORMAT_VERSION = 1

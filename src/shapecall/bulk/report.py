@@ -6,8 +6,8 @@ from pathlib import Path
 
 from shapecall import UsageError
 from shapecall.bulk import page
-from shapecall.bulk.output import destination, drafted, refuse_input
-from shapecall.bulk.writers import Rows
+from shapecall.bulk.ledger import Rows
+from shapecall.bulk.paths import destination, drafted, refuse_input
 
 _ENDINGS = (".html", ".htm")
 

@@ -5,41 +5,44 @@ a spreadsheet shows them. A row whose cell cannot be trusted is given as an erro
 """
 
 import csv
-import datetime
 import io
-import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
 from itertools import chain, islice, tee
 from pathlib import PurePath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from pydantic_core import from_json, to_json
 
 from shapecall import UsageError
-from shapecall.bulk.formats import MAX_CHARACTERS, require
+from shapecall.bulk.formats import MAX_CHARACTERS
 from shapecall.bulk.text import encoding_of
 from shapecall.bulk.tidy import normalize
+from shapecall.bulk.workbook import Cell, open_sheets
 from shapecall.errors import one_line
 
-Cell = str | UsageError
 Cells = Iterator[tuple[str, Cell]]
 """Each row's place, as in `7` or `Sheet1:7`, and its cell."""
 
-MAX_UNPACKED_BYTES = 1_000_000_000
-
 _WORKBOOKS, _JSON_LINES = (".xlsx", ".xlsm"), (".jsonl", ".ndjson")
+_WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")  # The second is .xls, or has a password.
 _HEADER_WITHIN = 50
 _TITLE_ROWS = 4
 _SAMPLE_BYTES = 2**20
-_SHEET_ROWS = 2**20
 _NO_SEPARATOR = "\x1f"
 
 
 def is_table(name: str) -> bool:
     return PurePath(name).suffix.lower() in (".csv", ".tsv", *_WORKBOOKS, *_JSON_LINES)
+
+
+class _Header(NamedTuple):
+    """A row that names the column, when the file is split in one way."""
+
+    row: int
+    names: int
+    width: int
+    separator: str
 
 
 class Table:
@@ -55,7 +58,7 @@ class Table:
         if not (start := file.read(4)):
             raise UsageError(f"{self._name} is empty.")
         file.seek(0)
-        if start == b"PK\3\4" or suffix in _WORKBOOKS:
+        if start in _WORKBOOK_STARTS or suffix in _WORKBOOKS:
             yield from self._workbook(file)
             return
         encoding = encoding or encoding_of(_sample(file), self._name)
@@ -77,19 +80,24 @@ class Table:
 
     def _csv(self, head: list[str], rest: Iterable[str]) -> Cells:
         csv.field_size_limit(10 * MAX_CHARACTERS)
+        header = self._csv_header(head)
+        records = self._records(chain(head, rest), header.separator)
+        yield from self._below(header.row, records, "", is_split=True)
+
+    def _csv_header(self, head: list[str]) -> _Header:
         headers = []
         for separator in (_NO_SEPARATOR, *",;\t|"):
             rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
             if (at := self._header_in(rows)) is not None:
-                headers.append((_filled(rows[at]), len(rows[at]), at, separator))
+                headers.append(_Header(at, _filled(rows[at]), len(rows[at]), separator))
         if not headers:
             raise self._missing()
-        filled, _, first, _ = min(headers, key=lambda header: (header[2], -header[0]))
+        first = min(headers, key=lambda header: (header.row, -header.names))
         # Lower down it is a word in a document, unless the first may be a title.
-        headers = [header for header in headers if header[2] <= first + _TITLE_ROWS * (filled == 1)]
+        last_row = first.row + (_TITLE_ROWS if first.names == 1 else 0)
+        near = [header for header in headers if header.row <= last_row]
         # The first of equals: a lone column has no separator, so its commas are text.
-        *_, at, separator = max(headers, key=lambda header: header[:2])
-        yield from self._below(at, self._records(chain(head, rest), separator), "", is_split=True)
+        return max(near, key=lambda header: (header.names, header.width))
 
     def _records(self, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
         """A quote may follow a space, but other cells keep their spaces: spans count them."""
@@ -109,33 +117,17 @@ class Table:
             ) from None
 
     def _workbook(self, file: BinaryIO) -> Cells:
-        load = require("openpyxl", "Reading Excel files").load_workbook
         has_column = False
-        try:
-            unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
-            if unpacked > min(50_000_000 + 100 * file.seek(0, io.SEEK_END), MAX_UNPACKED_BYTES):
-                raise UsageError(f"{self._name} is too large: it unpacks to {unpacked:,} bytes.")
-            with (
-                warnings.catch_warnings(action="ignore"),  # about styles and the like
-                closing(load(file, read_only=True, data_only=True)) as values,
-                closing(load(file, read_only=True)) as formulas,
-            ):
-                for sheet, twin in zip(values.worksheets, formulas.worksheets, strict=True):
-                    rows = _sheet_rows(sheet, twin)
-                    head = list(islice(rows, _HEADER_WITHIN))
-                    if sheet.sheet_state != "visible":
-                        self._left_out["hidden sheets"] += 1
-                    elif (at := self._header_in(head)) is not None:
-                        has_column = True
-                        yield from self._below(at, chain(head, rows), f"{sheet.title}:")
-                    elif any(map(_filled, head)):
-                        self._left_out["sheets without the column"] += 1
-        except UsageError:
-            raise
-        except Exception as error:  # openpyxl lets its parsers' own errors through.
-            raise UsageError(
-                f"{self._name} is damaged, has a password or is not an .xlsx workbook: {error}."
-            ) from None
+        with open_sheets(file, self._name) as sheets:
+            for title, is_visible, rows in sheets:
+                head = list(islice(rows, _HEADER_WITHIN))
+                if not is_visible:
+                    self._left_out["hidden sheets"] += 1
+                elif (at := self._header_in(head)) is not None:
+                    has_column = True
+                    yield from self._below(at, chain(head, rows), f"{title}:")
+                elif any(map(_filled, head)):
+                    self._left_out["sheets without the column"] += 1
         if not has_column:
             raise self._missing()
 
@@ -144,16 +136,16 @@ class Table:
         for number, line in enumerate(lines, 1):
             if not line.strip():
                 continue
-            cell: Cell = UsageError(f"Line {number} is not a JSON object.")
-            with suppress(ValueError):
-                if isinstance(row := from_json(line.removeprefix("\ufeff")), dict):
-                    self._seen = names = list(row)
-                    cell = UsageError(f"Line {number} needs exactly one key {self._column!r}.")
-                    if len(found := self._matches(names)) == 1:
-                        has_column, value = True, row[names[found[0]]]
-                        is_text = isinstance(value, str | None)
-                        cell = value or "" if is_text else to_json(value).decode()
-            yield str(number), cell
+            if (row := _json_object(line)) is None:
+                yield str(number), UsageError(f"Line {number} is not a JSON object.")
+                continue
+            self._seen = names = list(row)
+            if len(found := self._matches(names)) == 1:
+                has_column = True
+                yield str(number), _as_text(row[names[found[0]]])
+            else:
+                problem = f"Line {number} needs exactly one key {self._column!r}."
+                yield str(number), UsageError(problem)
         if not has_column:
             raise self._missing()
 
@@ -194,6 +186,20 @@ class Table:
         return UsageError(f"{self._name} has no column {self._column!r}. It has: {names}.")
 
 
+def _json_object(line: str) -> dict[str, Any] | None:
+    try:
+        row = from_json(line.removeprefix("\ufeff"))
+    except ValueError:
+        return None
+    return row if isinstance(row, dict) else None
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
 def _fold(name: str) -> str:
     return " ".join(normalize(name[:500]).casefold().replace("_", " ").split())
 
@@ -216,28 +222,3 @@ def _sample(file: BinaryIO) -> bytes:
         if not line.isascii():
             sample += line
     return bytes(sample)
-
-
-def _sheet_rows(values: Any, formulas: Any) -> Iterator[list[Cell]]:
-    for sheet in (values, formulas):
-        sheet.reset_dimensions()  # A stated size that is too small would hide rows.
-    for number, (row, twins) in enumerate(zip(values.rows, formulas.rows, strict=True)):
-        if number == _SHEET_ROWS:
-            raise ValueError(f"a sheet has more than {_SHEET_ROWS:,} rows")
-        yield [_shown(cell, twin) for cell, twin in zip(row, twins, strict=True)]
-
-
-def _shown(cell: Any, twin: Any) -> Cell:
-    from openpyxl.utils.escape import unescape
-
-    value = cell.value
-    if cell.data_type == "e":
-        return UsageError(f"Cell {cell.coordinate} holds the error {value}.")
-    if value is None and twin.data_type == "f" and cell.data_type != "str":
-        return UsageError(f"Cell {cell.coordinate} is a formula with no saved value.")
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    if isinstance(value, float):
-        value = f"{value:.15g}"  # as many digits as Excel shows
-    text = "" if value is None else unescape(str(value))
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

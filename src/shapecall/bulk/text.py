@@ -17,7 +17,7 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _LATIN_AND_EAST_ASIAN = ("cp1252", "cp1250", "cp1254", "cp1257", "cp932", "gbk", "cp949", "cp950")
 _OTHER_ALPHABETS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "koi8-r", "euc-jp")
 _WESTERN_ODDS = 1.2
-"""Settles near ties, such as £ against Ł, for the commonest code page."""
+"""Settles near ties, such as è against č, for the commonest code page."""
 
 logger = logging.getLogger("shapecall")
 
@@ -60,6 +60,8 @@ def to_text(data: bytes, name: str, encoding: str | None = None) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         raise UsageError(f"{name} is not valid {encoding} at byte {error.start}.") from None
+    except UnicodeError:
+        raise UsageError(f"{name} is not valid {encoding}.") from None
     # Exports leave a stray NUL in text. Many mean a binary file that passed for UTF-16.
     if text.count("\0") > len(text) / 20:
         raise UsageError(f"{name} is not text: read as {encoding}, it has many NUL characters.")
@@ -69,7 +71,7 @@ def to_text(data: bytes, name: str, encoding: str | None = None) -> str:
 def check_encoding(encoding: str | None) -> None:
     try:
         "a".encode(encoding or "utf-8")
-    except LookupError:
+    except (LookupError, UnicodeError):
         raise UsageError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
 
 
@@ -95,12 +97,10 @@ def encoding_of(data: bytes, name: str) -> str:
         return "utf-8"
     import chardet
 
-    # A word in another alphabet is a run of high bytes. Without one, Hôtel is not Hфtel.
-    others = _OTHER_ALPHABETS if re.search(rb"[\x80-\xff]{3}", data) else ()
     guesses = chardet.detect_all(
         data.replace(b"\x1b[", b" ["),  # A log's colour codes are no sign of a binary file.
         ignore_threshold=True,
-        include_encodings=_UNICODE + _LATIN_AND_EAST_ASIAN + others,
+        include_encodings=_possible_encodings(data),
         compat_names=False,
         max_bytes=MAX_BYTES,
     )
@@ -112,3 +112,12 @@ def encoding_of(data: bytes, name: str) -> str:
     if not encoding.startswith("utf"):
         logger.warning("%s is not Unicode; reading it as %s, a guess.", name, encoding)
     return encoding
+
+
+def _possible_encodings(data: bytes) -> list[str]:
+    encodings = [*_UNICODE, *_LATIN_AND_EAST_ASIAN]
+    if re.search(rb"[\x80-\xff]{3}", data):  # a word in another alphabet: Hôtel is not Hфtel
+        encodings += _OTHER_ALPHABETS
+    if re.search(rb"(?<![A-Za-z\x80-\xff])[\xa3\xa5\xbc-\xbe](?![A-Za-z\x80-\xff.])", data):
+        encodings.remove("cp1250")  # £5 is not Ł5, nor ¾ ľ
+    return encodings

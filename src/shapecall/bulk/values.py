@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import pydantic_core
-from pydantic import TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter
 
 from shapecall import decode
-from shapecall.bulk.tidy import Spans
+from shapecall.bulk.spans import Spans
 
 
 class Value(NamedTuple):
@@ -26,6 +26,15 @@ class Values:
     def schema(self) -> str:
         """All of the shape that a model is shown. Validators are no part of it."""
         return json.dumps(self._adapter.json_schema() if self._adapter else self.shape)
+
+    def output_schema(self) -> dict[str, Any]:
+        """The values as `to_json` writes them, as far as that is known."""
+        if self._adapter is None:
+            return dict(self.shape)
+        try:
+            return self._adapter.json_schema(mode="serialization")
+        except PydanticUserError:  # a serializer that gives a type with no schema
+            return {}
 
     @cached_property
     def is_grounded(self) -> bool:

@@ -10,10 +10,6 @@ from shapecall.cli import options
 if TYPE_CHECKING:
     from decimal import Decimal
 
-    from shapecall.bulk.output import Output
-    from shapecall.bulk.report import Report
-    from shapecall.bulk.sources import Sources
-
 NAME = "extract"
 SUMMARY = "read documents and give their values as JSON or CSV"
 DESCRIPTION = """\
@@ -93,66 +89,19 @@ def dollars(text: str) -> "Decimal":
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from shapecall import UsageError, ground_all
-    from shapecall.bulk.values import Values
-    from shapecall.cli import schemas
+    from shapecall import UsageError
+    from shapecall.cli.extraction import Extraction
 
-    is_unfed = sys.stdin is None or (not arguments.files and sys.stdin.isatty())
-    arguments.files = arguments.files or ["-"]
-    if is_unfed and "-" in arguments.files:
-        raise UsageError("No input. Name a file, or pipe the text in.")
     if arguments.max_cost and arguments.output is None:
         raise UsageError("--max-cost needs -o.")
-    asking = {
-        "instructions": arguments.instructions,
-        "date_order": arguments.date_order,
-        "max_attempts": arguments.max_attempts,
-        # With no tools every turn is an attempt, so that is the only limit.
-        "max_turns": arguments.max_attempts,
-    }
     stdout = sys.stdout
     # A schema file is the user's code, and may print as it loads, validates or serialises.
-    with contextlib.redirect_stdout(sys.stderr):
-        shape = schemas.load_shape(arguments.schema)
-        if arguments.grounded:
-            shape = ground_all(shape)
-        with options.open_model(arguments) as model:
-            model.extract_many(shape, (), **asking).close()  # Raises for a bad shape or option.
-            if arguments.date_order and not Values(shape).is_grounded:
-                raise UsageError("--date-order is for grounded fields: give --grounded too.")
-            sources, output, report = _files(arguments)
-            if arguments.output is None:
-                from shapecall.cli import single
+    with contextlib.redirect_stdout(sys.stderr), options.open_model(arguments) as model:
+        extraction = Extraction(arguments, model, stdout)
+        if arguments.output is None:
+            from shapecall.cli import single
 
-                return single.run(arguments, model, shape, asking, sources, report, stdout)
-            from shapecall.cli import bulk
+            return single.run(extraction, arguments.verbose)
+        from shapecall.cli import bulk
 
-            return bulk.run(arguments, model, shape, asking, sources, output, report, stdout)
-
-
-def _files(arguments: argparse.Namespace) -> tuple["Sources", "Output | None", "Report | None"]:
-    """What is read and what is written. No file is both."""
-    from shapecall.bulk.output import Output, own_files
-    from shapecall.bulk.report import Report, is_report
-    from shapecall.bulk.sources import Sources
-    from shapecall.cli import schemas
-
-    schema_file = schemas.file_of(arguments.schema)
-    output = report = None
-    if arguments.output not in (None, "-"):
-        output = Output(arguments.output, arguments.overwrite)
-    # Until a job has run, a table in the output's place may be one that --column is to read.
-    is_left_out = output and (output.journal.exists() or not arguments.column)
-    is_own = own_files(schema_file, 1, 2, output.path if output and is_left_out else "")
-    sources = Sources(
-        arguments.files,
-        arguments.column,
-        arguments.encoding,
-        lambda path: is_own(path) or is_report(path),
-    )
-    inputs: list[str | int] = [*sources.files, schema_file, 0]
-    if output:
-        output.check_new([*arguments.files, *inputs])
-    if arguments.report is not None:
-        report = Report(arguments.report, arguments.overwrite, inputs)
-    return sources, output, report
+        return bulk.run(extraction, arguments.max_cost)

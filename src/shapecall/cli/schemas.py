@@ -1,4 +1,4 @@
-"""From `--schema` to a shape, and from that shape's values back to JSON.
+"""From `--schema` to a shape, and from its values back to JSON.
 
 Whatever could be the name of a file is taken for one, so that a slip in a file name is an error
 and never a one-line schema.
@@ -17,6 +17,7 @@ from typing import Any
 
 from shapecall import UsageError
 from shapecall.bulk.text import read_text
+from shapecall.bulk.values import Values
 
 _PYTHON = re.compile(r"(?P<path>.+\.py)(?::+(?P<name>[^\s:/\\]*))?", re.IGNORECASE)
 # A drive, or a dot or slash that comes before any mark of the one-line form.
@@ -50,8 +51,6 @@ def load_shape(spec: str) -> Any:
 
 
 def to_json(shape: Any, value: Any) -> str:
-    from shapecall.bulk.values import Values
-
     return Values(shape).to_json(value)
 
 

@@ -1,49 +1,38 @@
 """`shapecall extract` without -o: one document, and its value on stdout."""
 
-import argparse
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from itertools import islice
-from typing import Any, TextIO
+from typing import Any
 
-from shapecall import Attempt, InvalidOutputError, Model, Result, ShapecallError, Usage, UsageError
+from shapecall import Attempt, InvalidOutputError, Result, ShapecallError, Usage, UsageError
 from shapecall.bulk.ledger import Row, failure_of
-from shapecall.bulk.report import Report
 from shapecall.bulk.sources import Document, Sources, content_for
-from shapecall.bulk.values import Values
 from shapecall.cli import exits, terminal
+from shapecall.cli.extraction import Extraction
 
 
-def run(
-    arguments: argparse.Namespace,
-    model: Model,
-    shape: Any,
-    options: dict[str, Any],
-    sources: Sources,
-    report: Report | None,
-    stdout: TextIO,
-) -> int:
-    values, document = Values(shape), _only_document(sources)
+def run(extraction: Extraction, verbose: bool) -> int:
+    model, values, report = extraction.model, extraction.values, extraction.report
+    document = _only_document(extraction.sources)
     text = document.content if isinstance(document.content, str) else None
     try:
         content = content_for(model.name, values.is_grounded, document)
         if isinstance(content, UsageError):
             raise content
-        result = model.run(content, output=shape, **options)
+        result = model.run(content, output=values.shape, **extraction.asking)
     except ShapecallError as error:
-        if arguments.verbose:
+        if verbose:
             _show_failed(error.attempts if isinstance(error, InvalidOutputError) else [])
             _show_usage(error.usage)
         if report:
             failed = Row(document.source, text, None, {}, failure_of(error))
             report.write(lambda: [failed], model.name)
         raise
-    if arguments.verbose:
+    if verbose:
         _show_valid(result)
-    value = values.to_json(result.output, 2 if stdout and stdout.isatty() else None)
+    value = values.to_json(result.output, 2 if extraction.is_on_terminal else None)
     try:
-        with redirect_stdout(stdout):
-            terminal.print_json(value)
+        extraction.print_json(value)
     finally:  # Neither is lost because the other cannot be written.
         if report:
             row = Row(document.source, text, value, result.spans, None)
