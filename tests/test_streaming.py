@@ -268,3 +268,33 @@ def test_events_are_framed_alike_however_they_are_split(events, newline, size, e
     framer = EventFramer()
     found = [event for piece in pieces(stream, size) for event in framer.feed(piece)]
     assert found + framer.finish() == ["\n".join(event).encode() for event in events]
+
+
+def now() -> str:
+    """The time."""
+    return "noon"
+
+
+def test_a_text_answer_streams_when_tools_are_offered_by_prompt(server):
+    answer = 'It is "noon",\nas the clock says. \U0001f600'
+    seen = threading.Event()
+
+    def held_back(request):
+        events = render(request.path, {"value": {"answer": answer}})[1]
+        return sse(*events[:8], seen, *events[8:])
+
+    server.script({"name": "now", "arguments": {}}, held_back)
+    model, texts = Model("openai:m", base_url=server.url, tool_calling="prompt"), []
+    for event in model.stream("When?", tools=[now]):
+        if isinstance(event, TextDelta):
+            texts.append(event.text)
+            seen.set()
+    assert len(texts) > 1
+    assert "".join(texts) == event.output == answer
+
+
+def test_text_that_only_looked_like_the_answer_is_taken_back(server, connect):
+    server.script(paced('I could say {"value": {"answer": "noon"}}, but I do not know.'))
+    events = connect(tool_calling="prompt").events("When?", tools=[now])
+    assert of(Retry, events)
+    assert "".join(event.text for event in of(TextDelta, standing(events))) == events[-1].output

@@ -22,6 +22,8 @@ from shapecall.wires.base import Fold, Reply
 if TYPE_CHECKING:
     from shapecall.loop.grounds import Grounds
 
+_ELSEWHERE = "the answer turned out to be another part of the reply"
+
 
 class Narrator:
     def __init__(self, shape: Shape | None, grounds: "Grounds | None") -> None:
@@ -35,6 +37,7 @@ class Narrator:
         self._text_pieces = self._argument_pieces = self._text_length = 0
         self._has_spoken = self._has_shown = self._items_stopped = False
         self._items: list[str] = []
+        self._unwrapped = ""
         form = plan.form or Form({})
         self._item_form = Form({}, null_is_absent=form.null_is_absent)
         path = (plan.choice.wrapper, ANSWER) if plan.choice else (form.wrapper,)
@@ -45,7 +48,7 @@ class Narrator:
         self._text_pieces = len(fold.text)
         self._text_length += len(written)
         text = self._filter.feed(written)
-        events = [] if self._plan.choice else self._say(text)
+        events = self._say(self._unwrap(text) if self._plan.choice else text)
         if answer_tool := self._plan.answer_tool:
             pieces = next((call.pieces for call in fold.calls if call.name == answer_tool), [])
             text, self._argument_pieces = "".join(pieces[self._argument_pieces :]), len(pieces)
@@ -57,9 +60,12 @@ class Narrator:
 
     def replied(self, reply: Reply, answer: str) -> list[Progress]:
         """The text that has not been streamed: all of it, if the reply came in one piece."""
-        if self._plan.choice:
-            return self._say(answer)
-        return self._say(self._filter.feed(reply.text[self._text_length :]) + self._filter.finish())
+        if not self._plan.choice:
+            rest = reply.text[self._text_length :]
+            return self._say(self._filter.feed(rest) + self._filter.finish())
+        if answer.startswith(self._unwrapped):
+            return self._say(answer.removeprefix(self._unwrapped))
+        return [Retry(_ELSEWHERE), *self._say(answer)]
 
     def start_over(self, reason: str) -> list[Progress]:
         events: list[Progress] = [Retry(reason)] if self._has_spoken or self._has_shown else []
@@ -82,10 +88,19 @@ class Narrator:
         elements = reader.take_elements()
         given = [from_json(item) for item in self._items]
         if given != [from_json(element) for element in elements[: len(given)]]:
-            events.append(Retry("the answer turned out to be another part of the reply"))
+            events.append(Retry(_ELSEWHERE))
             self._items.clear()
         self._items_stopped = False
         return [*events, Partial(value), *self._new_items(elements[len(self._items) :])]
+
+    def _unwrap(self, text: str) -> str:
+        """With tools offered by prompt, a text answer arrives as a JSON string: the new part."""
+        if self._shape or not self._reader.feed(text):
+            return ""
+        if not isinstance(so_far := self._reader.snapshot()(), str):
+            return ""
+        said, self._unwrapped = len(self._unwrapped), so_far
+        return so_far[said:]
 
     def _say(self, text: str) -> list[Progress]:
         self._has_spoken |= bool(text)
