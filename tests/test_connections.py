@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 from fake_server import Exact, FakeServer, Raw, error, sse
+from fake_wires import chunk
 
 from shapecall import (
     AsyncModel,
@@ -199,9 +200,8 @@ def test_a_name_is_looked_up_once_for_calls_that_start_together(server, monkeypa
 
 
 def test_a_slow_async_reader_holds_the_server_back(server):
-    sent, last = threading.Event(), {"choices": [{"delta": {}, "finish_reason": "stop"}]}
-    piece = {"choices": [{"delta": {"content": "x" * 100_000}}]}
-    server.script(sse(*[piece] * 400, last, sent.set))
+    sent = threading.Event()
+    server.script(sse(*[chunk(content="x" * 100_000)] * 400, chunk("stop"), sent.set))
 
     async def main():
         events = AsyncModel("openai:m", base_url=server.url).stream("hi")
@@ -228,6 +228,23 @@ def test_large_messages_go_both_ways_on_one_secure_connection(connect, monkeypat
         client, texts = connect(base_url=secure.url), ["a" * 100_000, "b"]
         assert [client.run(text).output for text in texts] == texts
     assert len({request.port for request in secure.requests}) == 1
+
+
+def test_a_secure_stream_that_ends_with_its_connection_waits_for_a_slow_reader(
+    monkeypatch, tmp_path
+):
+    events = sse(*[chunk(content="x" * 10_000)] * 90, chunk("stop")).body
+    head = b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n"
+
+    async def main():
+        async for event in AsyncModel("openai:m", base_url=secure.url).stream("hi"):  # noqa: B007
+            await asyncio.sleep(0.05)
+        return event.output
+
+    with secure_server(tmp_path) as secure:
+        secure.script(Exact([head, *events], closes=True))
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert len(asyncio.run(main())) == 900_000
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import threading
 from collections.abc import AsyncGenerator, Awaitable
 from functools import partial
 from time import monotonic
@@ -19,15 +20,27 @@ if TYPE_CHECKING:
 
 _Owner = tuple[int, asyncio.AbstractEventLoop]
 _NEXT_ADDRESS_SECONDS = 0.25
+_MOST_UNREAD = 2**20
 
 
-class EventedSocket(asyncio.Protocol):
+class _Landing(threading.local):
+    """What a thread's sockets read into. A new buffer for each read is a quarter of a call."""
+
+    def __init__(self) -> None:
+        # More than asyncio's TLS can hold: at a connection's end it gives one bufferful only.
+        self.buffer = memoryview(bytearray(2**20))
+
+
+_landing = _Landing()
+
+
+class EventedSocket(asyncio.BufferedProtocol):
     _transport: asyncio.Transport
 
     def __init__(self, raw: socket.socket) -> None:
         self.raw = raw
         self._loop = asyncio.get_running_loop()
-        self._unread: list[bytes] = []
+        self._unread = bytearray()
         self._is_lost = False
         self._error: Exception | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -60,7 +73,7 @@ class EventedSocket(asyncio.Protocol):
                 timer.cancel()
                 self._waiter = None
         if self._unread:
-            data = b"".join(self._unread)
+            data = bytes(self._unread)
             self._unread.clear()
             if not self._is_lost:
                 self._transport.resume_reading()
@@ -77,9 +90,12 @@ class EventedSocket(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
 
-    def data_received(self, data: bytes) -> None:
-        self._unread.append(data)
-        if not self._waiter:  # nobody is reading, so the server must wait
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _landing.buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._unread += _landing.buffer[:nbytes]
+        if len(self._unread) > _MOST_UNREAD:  # the server must wait for a slow reader
             self._transport.pause_reading()
         self._wake()
 
