@@ -17,6 +17,9 @@ from shapecall.wires.failures import Failure
 if TYPE_CHECKING:
     from shapecall.loop.narrator import Narrator
 
+_NO_TOOLS = "the model's chat template has no tools"
+_CUT_NUMBER = "the server's grammar cut a long number short"
+
 
 class Asker(NamedTuple):
     target: Target
@@ -27,19 +30,20 @@ class Asker(NamedTuple):
 
     def ask(self, task: Task) -> Steps[tuple[Plan, Reply]]:
         plan, reply = yield from self._until_accepted(task)
-        provider = self.target.provider
-        if provider.drops_overflow:
-            quirks.check_nothing_dropped(plan, self.history, reply.usage.input_tokens)
-        if (
-            plan.ask.format
-            and not provider.shows_schema
-            and quirks.cuts_a_number(reply, self.history)
-        ):
-            if self.narrator:
-                yield self.narrator.start_over("the server's grammar cut a long number short")
-            spent = reply.usage
-            plan, reply = yield from self._until_accepted(task._replace(unconstrained=True))
-            reply.usage += spent
+        if plan.ask.tools and not reply.calls and (yield from quirks.drops_tools(self.target)):
+            fallback.give_up_native_tools(self.target, _NO_TOOLS)
+            plan, reply = yield from self._again(task, reply, _NO_TOOLS)
+        is_held_by_grammar = plan.ask.format and not self.target.provider.shows_schema
+        if is_held_by_grammar and quirks.cuts_a_number(reply, self.history):
+            freely = task._replace(unconstrained=True)
+            plan, reply = yield from self._again(freely, reply, _CUT_NUMBER)
+        return plan, reply
+
+    def _again(self, task: Task, void: Reply, reason: str) -> Steps[tuple[Plan, Reply]]:
+        if self.narrator:
+            yield self.narrator.start_over(reason)
+        plan, reply = yield from self._until_accepted(task)
+        reply.usage += void.usage
         return plan, reply
 
     def _until_accepted(self, task: Task) -> Steps[tuple[Plan, Reply]]:
@@ -51,7 +55,9 @@ class Asker(NamedTuple):
                 narrator.begin(plan)
             try:
                 pool, timeout = target.pool, target.settings.timeout
-                return plan, (yield from exchange(pool, endpoint, body, timeout, policy, narrator))
+                reply = yield from exchange(pool, endpoint, body, timeout, policy, narrator)
+                yield from quirks.check_limits(target, plan, history, reply)
+                return plan, reply
             except Failure as failure:
                 if failure.generation is not None and (plan.ask.tools or plan.ask.format):
                     return plan, _rejected_output(failure.generation, failure.message)

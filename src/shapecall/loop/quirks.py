@@ -1,17 +1,19 @@
 """Harm that some servers do to a request or a reply without saying so."""
 
 import re
+from typing import Any
+from urllib.parse import quote
 
-from shapecall.errors import ContextOverflowError
+from shapecall.loop.fallback import may_prompt_for_tools
 from shapecall.loop.history import History
 from shapecall.loop.plan import Plan
-from shapecall.loop.thinking import without_thinking
+from shapecall.loop.target import Target
 from shapecall.patterns import pattern
+from shapecall.transport.inquiry import inquire
+from shapecall.transport.steps import Steps
 from shapecall.wires.base import Reply
 
-# Tokenizers split text at least this finely: words, digit groups, and marks that end a word.
-_TOKEN_AT_MOST = pattern(r"[\u3040-\ud7af]{1,4}|[^\W\d_]{1,16}|\d{1,3}|[^\w\s](?=\s)")
-_SMALLEST_CONTEXT = 512
+_OLLAMA_PORT = ":11434"
 _SIXTEEN_DIGITS = pattern(r"\d{16}(?=\s*[,}\]])(?<!\d{17})")
 
 
@@ -24,12 +26,41 @@ def cuts_a_number(reply: Reply, history: History) -> bool:
     return any(digits[:16] in runs for digits in longer)
 
 
-def check_nothing_dropped(plan: Plan, history: History, read: int) -> None:
-    texts = [plan.ask.system, *(without_thinking(message.text) for message in history.messages)]
-    least = sum(len(_TOKEN_AT_MOST.findall(text)) for text in texts) * 95 // 100
-    if 0 < read < least and least > _SMALLEST_CONTEXT:
-        raise ContextOverflowError(
-            f"The server read {read} tokens of a prompt of {least} or more, and dropped the rest."
-            " Raise its context length (OLLAMA_CONTEXT_LENGTH), or send less.",
-            200,
-        )
+def drops_tools(target: Target) -> Steps[bool]:
+    """llama.cpp leaves tools out of the prompt if the model's chat template has none."""
+    if target.is_embedded or not may_prompt_for_tools(target):
+        return False
+    match (yield from _llamacpp_properties(target)):
+        case {"chat_template_caps": {"supports_tools": False}}:
+            return True
+    return False
+
+
+def check_limits(target: Target, plan: Plan, history: History, reply: Reply) -> Steps[None]:
+    """Raises if the prompt lost a part, and marks a reply that lost its end."""
+    provider = target.provider
+    if provider.drops_overflow or target.endpoint.origin.endswith(_OLLAMA_PORT):
+        from shapecall.loop.ollama import require_whole_prompt
+
+        yield from require_whole_prompt(target, plan, history, reply.usage)
+    is_imitation = provider.wire == "responses" and not provider.shows_schema
+    if is_imitation and reply.stop == "done" and (yield from _reached_a_limit(target, reply)):
+        reply.stop, reply.reason = "truncated", "max_output_tokens"
+
+
+def _reached_a_limit(target: Target, reply: Reply) -> Steps[bool]:
+    """On Responses, Ollama and llama.cpp call a reply completed however it ended."""
+    if reply.usage.output_tokens == target.settings.max_tokens:
+        return True
+    match (yield from _llamacpp_properties(target)):
+        case {"default_generation_settings": {"n_ctx": int(room)}}:
+            return 0 < room <= reply.usage.total_tokens
+    return False
+
+
+def _llamacpp_properties(target: Target) -> Steps[Any]:
+    """Asked each time, since the server may have been started again with another model."""
+    if target.provider.name != "llamacpp" and target.endpoint.server != b"llama.cpp":
+        return None
+    path = f"/props?model={quote(target.model)}"
+    return (yield from inquire(target.pool, target.endpoint, path, target.settings.timeout))

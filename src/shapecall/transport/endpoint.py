@@ -33,6 +33,9 @@ class Endpoint:
     """Path and query."""
     headers: dict[str, str]
     proxy: str | None
+    method: str = "POST"
+    server: bytes = b""
+    """What the server called itself in its last response."""
 
     def redact(self, text: str) -> str:
         query = (pair.partition("=")[::2] for pair in self.target.partition("?")[2].split("&"))

@@ -58,6 +58,7 @@ def exchange(
             deadline = monotonic() + timeout
             connection = yield from pool.post(endpoint, body, deadline)
             status, headers = connection.response.status, connection.response.headers
+            endpoint.server = headers.get(b"server", b"")
             if status == 200 and b"event-stream" in headers.get(b"content-type", b"").lower():
                 return (yield from _read_stream(connection, endpoint.wire, timeout, listener))
             data = yield from connection.read_all(deadline)

@@ -103,6 +103,7 @@ def _assistant(message: Message, provider: Provider) -> list[Json]:
 def read(body: Json, data: bytes) -> Reply:
     if body.get("error") or body.get("type") == "error":
         raise failure_in(body)
+    body["content"] = body["content"] or []  # Ollama's empty reply has null
     written = base.Verbatim(data)
     calls = [
         RawCall(block.get("id") or "", block["name"], [written(block.get("input"))])

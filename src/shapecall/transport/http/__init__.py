@@ -1,4 +1,4 @@
-"""HTTP/1.1 POST, written once over blocking and asyncio sockets. llhttp does the parsing.
+"""HTTP/1.1, written once over blocking and asyncio sockets. llhttp does the parsing.
 
 Nothing here follows a redirect, keeps a cookie or sends a request twice.
 """

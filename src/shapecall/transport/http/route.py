@@ -28,7 +28,7 @@ class Route:
                 self.tunnel = _head(f"CONNECT {server}", {"host": server, **credentials}) + b"\r\n"
             else:
                 target, headers = f"http://{host}{target}", headers | credentials
-        self._head = _head(f"POST {target}", headers)
+        self._head = _head(f"{endpoint.method} {target}", headers)
 
     def request(self, body: bytes) -> bytes:
         return b"%bcontent-length: %d\r\n\r\n%b" % (self._head, len(body), body)
