@@ -104,7 +104,7 @@ class Connection:
             self._release()
 
     def can_serve(self, endpoint: Endpoint) -> bool:
-        is_fit = self.route.endpoint is endpoint and self.socket.is_settled
+        is_fit = self.route.endpoint.origin == endpoint.origin and self.socket.is_settled
         return is_fit and not self._watch.select(0)  # it is readable once the server has left
 
     def close(self) -> None:

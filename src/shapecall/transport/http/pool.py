@@ -39,6 +39,8 @@ class Pool:
         except (OSError, UnicodeError) as error:
             raise failure_from(error) from None
         try:
+            if connection.route.endpoint is not endpoint:  # another path on the same server
+                connection.route = Route(endpoint)
             yield from connection.ask(connection.route.request(body), deadline)
         except BaseException:
             connection.close()
