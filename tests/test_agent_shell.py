@@ -131,7 +131,7 @@ def test_the_sandbox_allows_tcp_only_when_asked(tmp_path, server, network):
 @pytest.mark.parametrize(
     "use",
     [
-        "socket(proto=IPPROTO_MPTCP).connect(address)",
+        "socket(proto=262).connect(address)",  # Multipath TCP, which some Pythons have no name for
         "socket().sendto(bytes(1), MSG_FASTOPEN, address)",
         "socket().listen()",
     ],
