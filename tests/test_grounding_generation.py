@@ -1,6 +1,7 @@
 """What servers are sent for grounded fields, and what the embedded model can then write."""
 
 import json
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -9,12 +10,13 @@ import jsonschema_rs
 import pytest
 from pydantic import BaseModel, Field, create_model
 
-from shapecall import Grounded, InvalidOutputError, Model, ground_all
+from shapecall import Grounded, InvalidOutputError, Model, Tool, ground_all
 from shapecall.transport.local import serve
 from shapecall.wires.providers import PROVIDERS, at_host
 
 TEXT = "Zebra Works, 04/05/2026: 7 pens for 8,431.25"
 GOOD = {"company": "Zebra Works", "day": "2026-05-04", "total": 8431.25}
+PLAIN = {"type": "object", "properties": {"company": {"type": "string"}}, "required": ["company"]}
 
 
 class Receipt(BaseModel):
@@ -124,6 +126,22 @@ def test_a_hosted_model_can_say_that_a_required_value_is_absent(server, name, mo
     assert not allows({**good, "free": {"n": None}}) and not allows({**good, "total": "7"})
     assert "x-" not in json.dumps(schema)
     assert len(schema["properties"]["note"]["anyOf"]) == 2
+
+
+@pytest.mark.parametrize("name", ["openai-chat:m", "ollama:m:120b-cloud"])
+def test_an_argument_that_is_asked_for_by_prompt_can_be_absent_too(server, name):
+    def note(company: Grounded[str]) -> None: ...
+
+    server.always("no call")
+    model = Model(name, base_url=server.url_for(name), tool_calling="prompt")
+    schemas = []
+    for tool in (note, Tool(name="note", description="", parameters=PLAIN, handler=note)):
+        with suppress(InvalidOutputError):
+            model.run(TEXT, tools=[tool], max_attempts=1)
+        schemas.append(enforced_schema(server.bodies[-1]))
+    grounded, plain = schemas
+    assert grounded.keys() == plain.keys()
+    assert ["null" in json.dumps(schema) for schema in schemas] == [True, False]
 
 
 def test_more_nulls_than_anthropic_enforces_are_asked_for_by_prompt(server):

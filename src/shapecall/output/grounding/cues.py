@@ -6,7 +6,7 @@ A cue only suggests: the grammar still allows every value in the text, and null.
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapecall.output.grounding.narrow import KIND
 from shapecall.output.grounding.source import Source
@@ -18,29 +18,42 @@ _SHORT_LINE = 80
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[^\W\d_]+")
 
 
+class _Field(NamedTuple):
+    name: str
+    kind: str
+    words: list[str]
+    """Of its name, each as a pattern."""
+    is_needed: bool
+
+
 def cues(schema: Schema, source: Source) -> str:
     """To follow the input; empty if there is nothing to say. Only the root's fields get a cue."""
     lines = [line.strip() for line in source.text.splitlines()[:_MOST_LINES] if line.strip()]
     parts = [source.part(line) for line in lines]
-    found: dict[str, list[str]] = {}
-    texts, needed, unnamed = [], [], []
-    for name, field in schema.get("properties", {}).items():
-        words = [re.escape(word) for word in _NAME_WORD.findall(name)]
-        if not words or (kind := _kind_of(field)) is None:
-            continue
-        found[name] = _labelled(words, lines) if kind == "text" else _beside(words, parts, kind)
-        if kind == "text":
-            texts.append(name)
-        if name in schema["required"] and KIND in field["anyOf"][0]:  # else it was nullable before
-            needed.append(name)
-        elif not re.search("|".join(words), source.text, re.IGNORECASE):
-            unnamed.append(name)
-    if needed and all(found[name] for name in needed) and any(found[name] for name in texts):
-        found |= {name: ["null"] for name in unnamed}  # a form names the fields that it has
+    fields = list(_fields(schema))
+    found = {
+        name: _labelled(words, lines) if kind == "text" else _beside(words, parts, kind)
+        for name, kind, words, _ in fields
+    }
+    texts = [field.name for field in fields if field.kind == "text"]
+    needed = [field.name for field in fields if field.is_needed]
+    is_form = needed and all(found[name] for name in needed) and any(found[name] for name in texts)
+    if is_form:  # which names the fields that it has
+        for field in fields:
+            if not (field.is_needed or re.search("|".join(field.words), source.text, re.I)):
+                found[field.name] = ["null"]
     elif texts and not found[texts[0]]:
         found[texts[0]] = _heading(lines)
     cued = [f"\n{name}: {' | '.join(found[name][:_MOST_VALUES])}" for name in found if found[name]]
     return "\n\nLikely candidates:" + "".join(cued) if cued else ""
+
+
+def _fields(schema: Schema) -> Iterator[_Field]:
+    for name, field in schema.get("properties", {}).items():
+        words = [re.escape(word) for word in _NAME_WORD.findall(name)]
+        if words and (kind := _kind_of(field)):
+            was_nullable = KIND not in field["anyOf"][0]  # then it has two unions, one in the other
+            yield _Field(name, kind, words, name in schema["required"] and not was_nullable)
 
 
 def _kind_of(field: Schema) -> str | None:

@@ -5,6 +5,7 @@ Unlike JSON Schema it can say "any run of this text's words", in space linear in
 """
 
 import json
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -94,10 +95,8 @@ class _Writer:
         ]
         first, later = '""', '""'  # what may follow, before any member and after one
         if others := node["additionalProperties"]:
-            key, value = (
-                self.value({"type": "string"}),
-                self.value({} if others is True else others),
-            )
+            key = self.value({"type": "string"})
+            value = self.value({} if others is True else others)
             later = self._rule(f'(", " {key} ": " {value})*')
             first = self._rule(f'({key} ": " {value} {later})?')
         for member, is_required in reversed(members):
@@ -122,17 +121,15 @@ class _Writer:
     def _listed(self, kind: str) -> str | None:
         if (values := candidates(kind, self._source)) is None:
             return None
-        if kind == "number":  # with or without the zeros that the text has at the end
-            spellings = (f"{value:f}".partition(".") for value in values)
-            choices = [
-                rf"/{whole}\.{digits}0{{0,4}}/"
-                if (digits := fraction.rstrip("0"))
-                else rf"/{whole}(\.0{{1,4}})?/"
-                for whole, _, fraction in spellings
-            ]
-        else:
-            choices = [_literals([value]) for value in values]
+        choices = [_number(one) if kind == "number" else _literals([one]) for one in values]
         return " | ".join(choices) or '"null"'
+
+
+def _number(value: Decimal) -> str:
+    """With or without the zeros that the text has at the end."""
+    whole, _, fraction = f"{value:f}".partition(".")
+    digits = fraction.rstrip("0")
+    return rf"/{whole}\.{digits}0{{0,4}}/" if digits else rf"/{whole}(\.0{{1,4}})?/"
 
 
 def _literals(values: list[Any]) -> str:
