@@ -16,7 +16,7 @@ def tls_context() -> ssl.SSLContext:
 @lru_cache(maxsize=4)
 def _load(bundles: frozenset[str]) -> ssl.SSLContext:
     context = ssl.create_default_context()
-    if not bundles and not context.get_ca_certs():
+    if not bundles and not context.cert_store_stats()["x509"]:
         import certifi
 
         bundles = frozenset([certifi.where()])
