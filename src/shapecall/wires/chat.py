@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from shapecall import jsontext
 from shapecall.errors import UsageError
 from shapecall.files import Image
 from shapecall.messages import Message, Part
 from shapecall.usage import Usage
 from shapecall.wires import base
 from shapecall.wires.base import Ask, Json, Offer, RawCall, Reply, Stop
+from shapecall.wires.chat_calls import CallAssembler
 from shapecall.wires.failures import Failure, failure_in
 from shapecall.wires.providers import Provider
 
@@ -180,8 +180,7 @@ class Fold(base.Fold):
         self._reasoning: list[str] = []
         self._details: list[Json] = []
         self._own: Json = {}
-        self._slots: dict[int | str, int] = {}
-        self._extras: dict[int, Any] = {}
+        self._assembler = CallAssembler(self.calls)
 
     def feed(self, event: Json, data: bytes) -> None:
         if event.get("error") or event.get("object") == "error":
@@ -214,7 +213,7 @@ class Fold(base.Fold):
             for entry in entries:
                 function = entry.get("function") or {}
                 arguments = written(function.get("arguments"))
-                self._feed_call(entry, function.get("name") or "", arguments)
+                self._assembler.feed(entry, function.get("name") or "", arguments)
         if refusal := delta.get("refusal"):
             self._refusal.append(refusal)
         if reasoning := delta.get("reasoning_content"):
@@ -223,26 +222,6 @@ class Fold(base.Fold):
             self._details += details
         if extra := delta.get("extra_content"):
             self._own["extra_content"] = extra
-
-    def _feed_call(self, entry: Json, name: str, arguments: str) -> None:
-        call_id, index = entry.get("id") or "", entry.get("index")
-        slot = call_id if index is None else index
-        position = self._slots.get(slot, len(self.calls) - 1 if index is None else -1)
-        if position < 0 or _opens_another(self.calls[position], call_id, name, arguments):
-            position = len(self.calls)
-            self.calls.append(RawCall())
-        if slot != "":
-            self._slots[slot] = position
-        call = self.calls[position]
-        if name and name != call.name:
-            call.id, call.name = call_id or call.id, call.name + name
-        call.id = call.id or call_id
-        if call.pieces == ["{}"] and arguments.startswith("{"):  # it was only a placeholder
-            call.pieces.clear()
-        if arguments and not (name and _is_closed_by(call, arguments)):
-            call.pieces.append(arguments)
-        if entry.get("extra_content"):
-            self._extras[position] = entry["extra_content"]
 
     def close(self) -> None:
         super().close()
@@ -254,33 +233,10 @@ class Fold(base.Fold):
             own["reasoning_content"] = "".join(self._reasoning)
         if self._details:
             own["reasoning_details"] = _joined_details(self._details)
-        if self._extras:
-            own["call_extras"] = [self._extras.get(at) for at in range(len(self.calls))]
+        if extras := self._assembler.extras:
+            own["call_extras"] = [extras.get(at) for at in range(len(self.calls))]
         reply = Reply("".join(self.text), self.calls, _usage(self._usage), native=own)
         return _stopped(reply, self._finish_reason, "".join(self._refusal))
-
-
-def _opens_another(call: RawCall, call_id: str, name: str, arguments: str) -> bool:
-    """Whether a delta aimed at `call` is really a new call. Servers reuse ids and indexes."""
-    if not (name and call.name) or arguments.lstrip()[:1] not in ("", "{"):
-        return False
-    if call_id and call.id and call_id != call.id:
-        return True
-    if name != call.name:
-        return bool(call_id or call.pieces)
-    if not arguments or call.pieces == ["{}"] or (call_id and _is_closed_by(call, arguments)):
-        return False
-    return _is_closed(call)
-
-
-def _is_closed(call: RawCall) -> bool:
-    ends = bool(call.pieces) and call.pieces[-1].rstrip().endswith("}")
-    return ends and jsontext.load_object("".join(call.pieces)) is not None
-
-
-def _is_closed_by(call: RawCall, arguments: str) -> bool:
-    """Whether `arguments` only repeat, whole, what came before."""
-    return arguments.startswith("{") and _is_closed(call) and "".join(call.pieces) == arguments
 
 
 def _joined_details(fragments: list[Json]) -> list[Json]:
