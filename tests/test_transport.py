@@ -140,6 +140,9 @@ def test_a_key_reaches_no_error_log_or_repr(server, connect, caplog):
         ("ollama:m", {"api_key": KEY.encode()}, "api_key must be a str"),
         ("ollama:m", {"mode": "xml"}, "mode must be"),
         ("ollama:m", {"timeout": None}, "timeout"),
+        ("ollama:m", {"temperature": float("nan")}, "temperature"),
+        ("ollama:m", {"temperature": "0.5"}, "temperature"),
+        ("ollama:m", {"extra_body": {"top_p": float("inf")}}, "extra_body"),
     ],
 )
 def test_bad_settings_are_named(name, settings, words):

@@ -20,16 +20,16 @@ class Reader:
     """The stand-in's small replies arrive in one piece."""
 
     def __init__(self):
+        self.bodies = []
+        self.on_body = self.bodies.append
         self.parser = HttpResponseParser(self)
-
-    def on_body(self, data):
-        self.body = from_json(data)
 
     def read(self, data):
         self.parser.feed_data(data)
-        if choices := self.body.get("choices"):
+        body = from_json(self.bodies.pop())
+        if choices := body.get("choices"):
             return Invoice.model_validate_json(choices[0]["message"]["content"])
-        message = self.body.get("output", [self.body])[0]
+        message = body.get("output", [body])[0]
         return Invoice.model_validate_json(message["content"][0]["text"])
 
 

@@ -1,9 +1,12 @@
 """A model's settings, the server that they lead to, and what has been learnt about it."""
 
 import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from pydantic_core import from_json
 
 from shapecall import jsontext
 from shapecall.errors import UsageError
@@ -44,13 +47,16 @@ class Settings:
             require_count("max_tokens", self.max_tokens)
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 10**6):
             raise UsageError(f"timeout must be 0 to 1,000,000 seconds, not {self.timeout!r}.")
+        heat = 0 if self.temperature is None else self.temperature
+        if not (isinstance(heat, int | float) and 0 <= heat < math.inf):
+            raise UsageError(f"temperature must be a number, 0 or more, not {heat!r}.")
         choices = {"mode": ("auto", *MODES), "tool_calling": get_args(ToolCalling)}
         for option, allowed in choices.items():
             if (value := getattr(self, option)) not in allowed:
                 raise UsageError(f"{option} must be one of {', '.join(allowed)}, not {value!r}.")
         try:
-            jsontext.dump(self.extra_body)
-        except TypeError as error:
+            from_json(jsontext.dump(self.extra_body), allow_inf_nan=False)
+        except (TypeError, ValueError) as error:
             raise UsageError(f"extra_body must be JSON: {error}.") from None
 
 
