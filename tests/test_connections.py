@@ -20,7 +20,7 @@ from shapecall import (
     Model,
     ProviderError,
 )
-from shapecall.transport.http import connection
+from shapecall.transport.http import connection, pool
 
 KEY = "sk-test-0123456789"
 ANSWER = (
@@ -197,6 +197,23 @@ def test_a_name_is_looked_up_once_for_calls_that_start_together(server, monkeypa
     server.always("ok")
     assert [result.output for result in asyncio.run(main())] == ["ok"] * 20
     assert asked == ["localhost"]
+
+
+def test_an_address_that_never_answers_gives_way_to_the_next(connect, monkeypatch, tmp_path):
+    def look_up(host, port, *arguments, **options):
+        return [real(host, p, *arguments, **options)[0] for p in (full.getsockname()[1], port)]
+
+    real = socket.getaddrinfo
+    with (
+        secure_server(tmp_path) as secure,
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        secure.always("ok")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        monkeypatch.setattr(socket, "getaddrinfo", look_up)
+        monkeypatch.setattr(pool, "CONNECT_TIMEOUT", 1.5)
+        assert connect(base_url=secure.url, transport_retries=0).run("hi").output == "ok"
 
 
 def test_a_slow_async_reader_holds_the_server_back(server):

@@ -100,9 +100,7 @@ def _asking(target: Target, plan: Plan, **changes: Any) -> Plan:
 
 
 def _is_own(target: Target) -> bool:
-    # Ollama passes the models that it names "-cloud" or ":cloud" on to its hosted service.
-    is_passed_on = target.model.lower().endswith("cloud") and not target.is_embedded
-    return target.provider.on_this_machine and not is_passed_on
+    return target.provider.on_this_machine and not target.is_passed_on
 
 
 @lru_cache(maxsize=512)

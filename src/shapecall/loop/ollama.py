@@ -35,7 +35,7 @@ def require_whole_prompt(target: Target, plan: Plan, history: History, usage: Us
     least = _fewest_tokens([plan.ask.system, *(without_thinking(one.text) for one in said)])
     if 0 < read < least and least > _SMALLEST_CONTEXT:
         raise _overflow(f"The server read {read} tokens of a prompt of {least} or more")
-    if target.model.lower().endswith("cloud"):  # passed on to a service that reports its errors
+    if target.is_passed_on:  # to a service that reports its errors
         return
     if any(map(_images, said)):
         yield from _require_vision(target)

@@ -92,6 +92,11 @@ class Target:
         """Modes that the server has, but refused for one schema."""
         self.plans: dict[object, Any] = {}
 
+    @property
+    def is_passed_on(self) -> bool:
+        """Ollama passes the models that it names "-cloud" or ":cloud" on to its hosted service."""
+        return self.model.lower().endswith("cloud") and not self.is_embedded
+
     def start_embedded(self) -> None:
         """Blocks while the model is downloaded and loaded, the first time."""
         from shapecall.transport.local import serve

@@ -67,15 +67,14 @@ class Pool:
 
     def _open(self, endpoint: Endpoint, deadline: float) -> Steps[Connection]:
         route, idle = Route(endpoint), self._idle.setdefault(self.owner(), Idle())
-        deadline = min(deadline, monotonic() + CONNECT_TIMEOUT)
-        sock = yield lambda io: self.connect(route.address, deadline)
+        sock = yield lambda io: self.connect(route.address, _soon(deadline))
         try:
             if route.tunnel:
-                yield from _open_tunnel(Connection(sock, route, idle), deadline)
+                yield from _open_tunnel(Connection(sock, route, idle), _soon(deadline))
             if route.tls_name:
                 from shapecall.transport.http.tls import tls_context
 
-                yield lambda io: sock.secure(tls_context(), route.tls_name, deadline)
+                yield lambda io: sock.secure(tls_context(), route.tls_name, _soon(deadline))
             return Connection(sock, route, idle)
         except BaseException:
             sock.close()
@@ -86,6 +85,11 @@ def close_all(idle: Idle) -> None:
     with suppress(IndexError):
         while True:
             idle.pop().close()
+
+
+def _soon(deadline: float) -> float:
+    """For each stage of connecting anew, since dead addresses may have used up the first's time."""
+    return min(deadline, monotonic() + CONNECT_TIMEOUT)
 
 
 def _open_tunnel(connection: Connection, deadline: float) -> Steps[None]:
