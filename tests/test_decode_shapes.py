@@ -227,6 +227,7 @@ def test_nested_unions_end_quickly():
         return '{"op": "+", "of": ' * depth + leaf + "}" * depth
 
     assert decode(Sum, nested(8, '"1"'))
+    assert "nested alternatives" in str(refusal(Sum, nested(14, '"x"')))
     assert "discriminator" in str(refusal(Sum, nested(60, "1")))
     assert decode(Sum.model_json_schema(), nested(60, '"1"'))
     assert refusal(Sum.model_json_schema(), nested(60, '"x"'))

@@ -53,6 +53,11 @@ def _closest(branches: list[list[_Error]], path: tuple[str | int, ...]) -> list[
     return [_Error(path, rule, first.received, first.wrong_choice)]
 
 
+def _check_rework(fit: Fit) -> None:
+    if fit.rework > _MAX_REWORK_FOR_NOTES:
+        raise Invalid("a key or a value does not match the schema, deep inside nested alternatives")
+
+
 class TypeValidator:
     def __init__(self, adapter: TypeAdapter[Any], strict: bool) -> None:
         self._validate = adapter.validator.validate_json
@@ -67,6 +72,7 @@ class TypeValidator:
         try:
             return self._validate(text, strict=self._strict, extra=extra)
         except ValidationError as failure:
+            _check_rework(fit)
             details = failure.errors(include_url=False, include_context=False)
         located = [(tuple(detail["loc"]), detail) for detail in details]
         errors = _type_errors(located if extra else located[:_MAX_ERRORS], _plain(text), ())
@@ -161,8 +167,7 @@ class SchemaValidator:
         value = _plain(text)
         if self._validator.is_valid(value):
             return value
-        if fit.rework > _MAX_REWORK_FOR_NOTES:
-            raise Invalid("the JSON does not match the schema, deep inside nested alternatives")
+        _check_rework(fit)
         raise Invalid(map(str, _schema_errors(self._validator.iter_errors(value))))
 
 

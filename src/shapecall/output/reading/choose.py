@@ -33,6 +33,7 @@ _CLOSING_TAG = pattern(
 _ESCAPED_JSON = pattern(r'[\[{](?:[\[{ ]|\\n)*+\\"')
 _FENCED = pattern(r"^```\w*+\r?\n([^\n`]{1,1000}+)\n```", re.M)
 _FOLLOWS_KEY = pattern(r"""(?:\A|[,{\n])\s*+["'][^"'\n]++["']\s*+:\s*+\Z""")
+_FOLLOWS_ODD_KEY = pattern(r"""(?:["']\s*+|\{(?!\s)[^{}\n.,!?:]*+):\s*+\Z""")
 _PRECEDES_MORE = pattern(
     r"""[\s,}\]]*+["'][^"'\n]{1,100}+["']\s*+:|[}\]]*+\s*+,\s*+(?:["'\d-]|\w++\s*+:\s*+["'\d\[{])"""
 )
@@ -260,4 +261,7 @@ def _is_fragment(piece: Piece, text: str, place: Place) -> bool:
     if _FOLLOWS_KEY.search(before[-120:]) or _PRECEDES_MORE.match(text, piece.end):
         return True
     after = text[piece.end : piece.end + 40].lstrip()
+    is_member = after.startswith((",", "}", "]")) or _FOLLOWS_ODD_KEY.search(before[-120:])
+    if piece.open_brackets and is_member:
+        return True
     return before.rstrip().endswith((",", "[")) and after.startswith(("]", ","))

@@ -67,6 +67,8 @@ class Piece:
     error: str | None = None
     before: str = ""
     """The text since the piece before it, or since the start of the layout."""
+    open_brackets: int = 0
+    """How many brackets that did not begin like JSON are still open around it."""
     unclosed: bool = False
     alone: bool = False
     """Whether it has its lines to itself."""
@@ -79,6 +81,13 @@ class Layout:
     pieces: list[Piece]
     start: int = 0
     """Where the text begins once the reasoning that leads it is left out."""
+
+    def add(self, piece: Piece, text: str) -> None:
+        last = self.pieces[-1] if self.pieces else Piece(self.start, self.start)
+        piece.before = text[last.end : piece.start]
+        opened = sum(map(piece.before.count, "{[")) - sum(map(piece.before.count, "}]"))
+        piece.open_brackets = max(0, last.open_brackets + opened)
+        self.pieces.append(piece)
 
 
 def scan(text: str, is_choice: IsChoice) -> Layout:
@@ -99,9 +108,7 @@ def scan(text: str, is_choice: IsChoice) -> Layout:
         elif _BEGINS_JSON.match(text, mark.start()):
             piece = _piece(reader, mark.start())
             piece.in_code = in_program and not piece.alone
-            previous_end = layout.pieces[-1].end if layout.pieces else layout.start
-            piece.before = text[previous_end : piece.start]
-            layout.pieces.append(piece)
+            layout.add(piece, text)
             position = piece.end
             if piece.error and not layout.start:
                 # A draft in reasoning can leave a string open, which would hide the closing tag.
