@@ -14,8 +14,9 @@ from pydantic import BaseModel, Field, RootModel
 from shapecall import InvalidOutputError, UsageError, decode
 from shapecall.output.form import Form
 from shapecall.output.problems import Invalid
-from shapecall.output.reading.reader import read_json, write_json
+from shapecall.output.reading.reader import read_json
 from shapecall.output.shape import shape_of
+from shapecall.output.values import write_json
 
 
 class Search(BaseModel):

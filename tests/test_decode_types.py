@@ -6,6 +6,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, IntEnum, StrEnum
 from fractions import Fraction
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 from uuid import UUID
@@ -18,6 +19,7 @@ from pydantic import (
     ConfigDict,
     Field,
     HttpUrl,
+    IPvAnyAddress,
     RootModel,
     TypeAdapter,
     field_validator,
@@ -151,6 +153,10 @@ DIGITS = "0.12345678901234567890123"
 AT = Member(name="A", email="@")
 
 VALUES = [
+    (list[int], "[1,234,567]", [1, 234, 567]),
+    (list[int], "[1,2, 3,4]", [1, 2, 3, 4]),
+    (list[str], '["x = [1,234, 56]"]', ["x = [1,234, 56]"]),
+    (list[IPvAnyAddress], '["::1"]', [ip_address("::1")]),
     (Decimal, DIGITS, Decimal(DIGITS)),
     (Decimal, "1.10", Decimal("1.10")),
     (Decimal, '"1.10"', Decimal("1.10")),
@@ -220,6 +226,11 @@ VALUES = [
 ]
 
 REFUSED = [
+    (list[int], "[1,234, 5,678]"),
+    (dict[str, list[float]], "Here: {'totals': [12, 1,234.5]}"),
+    (list[IPvAnyAddress], "[1]"),
+    (list[IPvAnyAddress], "[true]"),
+    (dict[float, int], '{"1": 1, "1.0": 2}'),
     *((shape, "true") for shape in (int, float, Decimal, Rank, Literal[1], Literal[1, "a"], date)),
     *((shape, "1") for shape in (bool, Literal[True], str, timedelta, time)),
     *((shape, text) for shape in (date, datetime) for text in ("0", '"0"', '"1704153600"', "0.0")),

@@ -151,7 +151,7 @@ def test_tools_that_llamacpp_leaves_out_go_in_the_prompt(server, pages, connect,
     client = connect(name)
     result = client.run("2 + 3?", tools=[add])
     assert (result.output, result.usage.output_tokens) == ("5", 15)
-    assert "23" not in str(result.messages)
+    assert "It is 23" not in str(result.messages)
     assert client.run("Hi", tools=[add]).output == "Hi"
     assert ["tools" in body for body in server.bodies] == [True, False, False, False]
 

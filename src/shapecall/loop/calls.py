@@ -15,7 +15,8 @@ from shapecall.events import ToolResult
 from shapecall.loop.history import History
 from shapecall.messages import Message, ToolCall
 from shapecall.output.problems import Invalid
-from shapecall.output.reading.reader import read_json, write_json
+from shapecall.output.reading.reader import read_json
+from shapecall.output.values import write_json
 from shapecall.tools import Tool
 from shapecall.transport.steps import Job, Steps
 from shapecall.wires.base import RawCall

@@ -14,9 +14,10 @@ from shapecall.loop.prompted import ANSWER
 from shapecall.loop.spacing import respelt
 from shapecall.loop.thinking import without_thinking
 from shapecall.output.problems import Invalid
-from shapecall.output.reading.reader import read_json, write_json
+from shapecall.output.reading.reader import read_json
 from shapecall.output.refs import walk
 from shapecall.output.shape import Shape
+from shapecall.output.values import write_json
 from shapecall.patterns import pattern
 from shapecall.wires.base import RawCall, Reply
 

@@ -136,7 +136,7 @@ def _with_map_keys(value: dict[str, Any], place: Place, trail: Trail, fit: Fit) 
     if not is_respelled:
         trial.repairs.clear()  # A number is always a string when it is a key.
     fit.adopt(trial)
-    if len(set(map(str, meanings))) < len(value):
+    if len({str(one) if isinstance(one, dict | list) else one for one in meanings}) < len(value):
         fit.fault(trail, "must not give the same key in two spellings", value)
         return value
     return dict(zip(keys, value.values(), strict=True)) if is_respelled else value

@@ -75,6 +75,8 @@ class Outline:
                 return self._of(core["schema"], config)
             case "definition-ref":
                 return {"$ref": f"#/$defs/{self._name(core['schema_ref'])}"}
+            case "function-plain" if _is_from(core, "pydantic.networks"):  # it takes 1 for 0.0.0.1
+                return {"type": "string", "x-shapecall-kind": "address"}
             case "function-before" | "function-wrap" | "function-plain":
                 self.converts = True
                 inner = [core[key] for key in ("schema", "json_schema_input_schema") if key in core]
@@ -167,6 +169,10 @@ class Outline:
             case "forbid":
                 return {**outline, "additionalProperties": False}
         return {**outline, "x-shapecall-drops-extras": True}
+
+
+def _is_from(core: Any, module: str) -> bool:
+    return getattr(core["function"]["function"], "__module__", None) == module
 
 
 def _paths(name: str, field: dict[str, Any], config: dict[str, Any]) -> list[list[Any]]:

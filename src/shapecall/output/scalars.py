@@ -122,7 +122,8 @@ def _exact(value: Any, place: Place, trail: Trail, fit: Fit) -> Any:
 
 def _rule_out(value: Any, place: Place, trail: Trail, fit: Fit) -> None:
     """A misplaced number or boolean is a fault wherever a validator might convert it."""
-    if place.taking[int] or place.taking[bool] or place.times:
+    is_address = any(option.kind == "address" for option in place.options)
+    if place.taking[int] or place.taking[bool] or place.times or is_address:
         fit.fault(trail, _expectation(place), value)
     else:
         fit.misfits += 1

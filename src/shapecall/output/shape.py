@@ -21,7 +21,7 @@ from shapecall.output.guide import GROUNDED, Guide, Place
 from shapecall.output.outline import Outline
 from shapecall.output.problems import WHOLE, Invalid, bounded, place_of
 from shapecall.output.reading.quoted import check_escapes
-from shapecall.output.reading.reader import check_size
+from shapecall.output.reading.reader import check_lists, check_size
 from shapecall.output.settle import Settler
 from shapecall.output.specs import item_schema, item_type, refuse_lookalike, structure
 from shapecall.output.validators import SchemaValidator, TypeValidator
@@ -116,6 +116,8 @@ class Shape:
             raise Invalid(TOO_DEEP) from None
         if "\\" in source:
             check_escapes(source)
+        if "[" in source:
+            check_lists(text)
         spans, absent = self.locate(value, grounds) if grounds else ({}, [])
         if fit.faults or absent:
             raise Invalid(self._all_problems(source, fit, absent))

@@ -20,11 +20,8 @@ from shapecall.output.values import (
     read_clean,
     read_fraction,
     same,
-    write_json,
 )
 from shapecall.patterns import pattern
-
-__all__ = ["Reader", "check_size", "read_json", "unfenced", "write_json"]
 
 IsChoice = Callable[[str, str], bool]
 """Given a key and a word, whether the word is one of that field's choices."""
@@ -54,6 +51,12 @@ _NUMBER = pattern(r"[-+]?(?:(?:0|[1-9][0-9]*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]
 _WORD = pattern(r"\w++")
 _LITERALS = {"true": True, "false": False, "null": None, "none": None}
 _MORE_MEMBERS = pattern(r"""\s*+,\s*+["'][^"'\n]{1,100}+["']\s*+:""")
+_GROUPED = r"-?[1-9]\d{0,2}+(?:,\d{3}(?!\d))++(?:\.\d++)?+"
+_UNGROUPED = r"-?\d++(?:\.\d++)?+"
+_LIST_OF_GROUPED = pattern(
+    rf"\[(?=[-\d.,]++ )(?:{_UNGROUPED}, )*+{_GROUPED}(?:, (?:{_GROUPED}|{_UNGROUPED}))*+\]"
+)
+_STRING = pattern(r'"(?:[^"\\]++|\\.)*+"?', re.S)
 _OPENING_FENCE = pattern(
     rf"{BLANK}*+(?:(?:`{{3,}}+|~{{3,}}+)(?:[a-zA-Z]\w*+(?=\s++[^`~\s]|[\[{{]))?)?"
 )
@@ -259,6 +262,13 @@ class Reader:
 def check_size(text: str) -> None:
     if len(text) > MAX_CHARS:
         raise Invalid(f"the reply is longer than {MAX_CHARS:,} characters")
+
+
+def check_lists(text: str) -> None:
+    """Refuse valid JSON in which, as in [1,234, 56], only the spaced commas seem to separate."""
+    if _LIST_OF_GROUPED.search(text) and (found := _LIST_OF_GROUPED.search(_STRING.sub("", text))):
+        near = one_line(found[0], 50)
+        raise Invalid(f"numbers must be written without thousands separators, near `{near}`")
 
 
 def unfenced(text: str) -> str:
