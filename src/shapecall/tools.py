@@ -8,14 +8,13 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, NotRequired, SupportsIndex, get_type_hints, overload
+from typing import Any, Generic, SupportsIndex, overload
 
-from pydantic import Field, with_config
-from pydantic.fields import FieldInfo
-from typing_extensions import ParamSpec, TypedDict, TypeVar
+from typing_extensions import ParamSpec, TypeVar
 
 from shapecall.errors import UsageError
 from shapecall.output.shape import Shape, shape_of
+from shapecall.signatures import arguments_schema, arguments_type, split_docstring
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
@@ -50,10 +49,13 @@ class Tool(Generic[P, R]):
     ) -> None:
         if not callable(handler):
             raise UsageError(f"{name or handler!r} cannot be a tool: it is not callable.")
+        if isinstance(inner := _underlying(handler), Tool):  # Its options hold unless set anew.
+            name, description = name or inner._labels[0], description or inner._labels[1]
+            parallel = parallel or inner.parallel
         self.handler = handler
-        self.parallel = parallel
+        self.parallel: bool = parallel
         self._is_decorator = False
-        self._labels = (name, description)
+        self._labels: tuple[str | None, str | None] = (name, description)
         self._spec = None if parameters is None else _describe(handler, *self._labels, parameters)
 
     @property
@@ -108,6 +110,8 @@ def toolbox(given: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
     """The tools of one run, by name."""
     if callable(given):
         raise UsageError(f"tools= takes a list: write tools=[{_name_of(given)}].")
+    if not isinstance(given, Iterable):
+        raise UsageError(f"tools= takes a list, not {type(given).__name__}.")
     tools: dict[str, Tool] = {}
     for entry in given:
         made = entry if isinstance(entry, Tool) else Tool(handler=entry)
@@ -138,74 +142,25 @@ def _describe(
     try:
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name):
             raise UsageError("a name is 1 to 64 of a-z, A-Z, 0-9, _ and -; use @tool(name=...)")
+        if not isinstance(about, str | None):
+            raise UsageError("its description must be text")
         if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
             raise UsageError("it is a generator; return a list")
+        docstring = inspect.getdoc(_underlying(handler)) or ""
         if schema is None:
-            summary, notes = _read_docstring(handler)
-            shape = shape_of(_arguments_type(name, handler, notes))
-            return ToolSpec(name, summary if about is None else about, shape)
-        if not isinstance(schema, dict) or schema.get("type", "object") != "object":
-            raise UsageError("parameters must be the JSON Schema of an object")
-        return ToolSpec(name, about or "", shape_of({"type": "object", **schema}))
+            docstring, notes = split_docstring(docstring)
+            shape = shape_of(arguments_type(name, handler, notes))
+        else:
+            shape = shape_of(arguments_schema(schema, handler))
     except (ValueError, TypeError, NameError) as error:
         raise UsageError(f"{name} cannot be a tool: {str(error).rstrip('.')}.") from None
+    return ToolSpec(name, docstring if about is None else about, shape)
 
 
 def _underlying(handler: Any) -> Any:
     return handler.func if isinstance(handler, functools.partial) else handler
 
 
-def _unwrapped(handler: Any) -> tuple[Any, set[str]]:
-    """The function under any decorators and partials, and the keywords that those have fixed."""
-    fixed: set[str] = set()
-    while isinstance(handler := inspect.unwrap(handler), functools.partial):
-        fixed |= handler.keywords.keys()
-        handler = handler.func
-    return handler, fixed
-
-
 def _name_of(handler: Any) -> str:
     function = _underlying(handler)
     return str(getattr(function, "__name__", type(function).__name__))
-
-
-def _read_docstring(handler: Callable[..., Any]) -> tuple[str, dict[str, str | None]]:
-    """The description of the function, and of each parameter."""
-    text = inspect.getdoc(_underlying(handler)) or ""
-    if "\n" not in text:
-        return text, {}
-    import docstring_parser
-
-    parsed = docstring_parser.parse(text)
-    notes = {param.arg_name: param.description for param in parsed.params}
-    return (parsed.description or "").strip() if notes else text, notes
-
-
-def _arguments_type(name: str, handler: Callable[..., Any], notes: dict[str, str | None]) -> Any:
-    """A TypedDict of the parameters: what the model leaves out keeps the function's default."""
-    # What a partial has fixed is not the model's to change.
-    function, fixed = _unwrapped(handler)
-    scope = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
-    fields = {
-        parameter.name: _field_type(parameter, scope, notes.get(parameter.name))
-        for parameter in inspect.signature(handler).parameters.values()
-        if parameter.name not in fixed
-    }
-    return with_config(extra="forbid")(TypedDict(name, fields))  # type: ignore[operator]
-
-
-def _field_type(parameter: inspect.Parameter, scope: dict[str, Any], note: str | None) -> Any:
-    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-        raise UsageError(f"its parameter {parameter.name!r} is {parameter.kind.description}")
-    if parameter.annotation is parameter.empty:
-        raise UsageError(f"its parameter {parameter.name!r} has no type hint")
-    holder = type("Hint", (), {"__annotations__": {"hint": parameter.annotation}})
-    hint = get_type_hints(holder, scope, scope, include_extras=True)["hint"]
-    default = parameter.default
-    if note:
-        hint = Annotated[hint, Field(description=" ".join(note.split()))]
-    if isinstance(default, FieldInfo):
-        return Annotated[hint, default]
-    if isinstance(default, str | int | float):
-        hint = Annotated[hint, Field(json_schema_extra={"default": default})]
-    return hint if default is parameter.empty else NotRequired[hint]
