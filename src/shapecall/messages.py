@@ -16,6 +16,8 @@ FORMAT_VERSION = 1
 
 Part = str | Image | PDF
 
+_ROLES = ("user", "assistant", "tool")
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -52,6 +54,15 @@ class Message:
     is_note: bool = False
     """The loop wrote it, as it does a correction. Grounded values are never looked up in it."""
 
+    def __post_init__(self) -> None:
+        if self.role not in _ROLES:
+            raise _bad_role(self.role)
+        if not isinstance(self.content, str):
+            parts = self.content if isinstance(self.content, list | tuple) else [self.content]
+            if not all(isinstance(part, Part) for part in parts):
+                raise UsageError("A message's content is text, Image, PDF or a list of them.")
+            object.__setattr__(self, "content", tuple(parts))
+
     @property
     def text(self) -> str:
         """The content without its images and PDFs."""
@@ -68,16 +79,25 @@ class Message:
     def from_dict(data: Mapping[str, Any]) -> "Message":
         from pydantic import ValidationError
 
+        if not isinstance(data, Mapping):
+            raise UsageError(f"A stored message is a dict, not {type(data).__name__}.")
         fields = dict(data)
         if (version := fields.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
             raise UsageError(f"This message has format {version!r}; upgrade Shapecall to read it.")
         if unknown := fields.keys() - Message.__dataclass_fields__.keys():
-            raise UsageError(f"Not a Shapecall message: it has {', '.join(sorted(unknown))}.")
+            raise UsageError(f"Not a Shapecall message: it has {sorted(map(str, unknown))}.")
+        if fields.get("role") not in _ROLES:
+            raise _bad_role(fields.get("role"))
         try:
             return _adapter().validate_python(fields)
         except ValidationError as error:
             first = error.errors()[0]
             raise UsageError(f"Bad message: {first['loc'][0]}: {first['msg']}.") from None
+
+
+def _bad_role(role: object) -> UsageError:
+    hint = " Pass a system prompt as instructions=." if role in ("system", "developer") else ""
+    return UsageError(f"A message's role is user, assistant or tool, not {role!r}.{hint}")
 
 
 @cache
