@@ -10,7 +10,7 @@ from contextlib import aclosing, closing
 
 import pytest
 from bulk_support import echo, number_in
-from fake_server import Say, error
+from fake_server import Say, call, error
 from pydantic import BaseModel, field_validator
 
 from shapecall import (
@@ -216,3 +216,31 @@ def test_a_mistake_is_raised_by_the_call_itself(server, kind, wrong):
     model = kind("openai-chat:test", base_url=server.url)
     with pytest.raises(TypeError):
         model.extract_many(**{"shape": Number, "inputs": ["a"], **wrong})
+
+
+def test_a_table_is_not_read_as_its_headings(server):
+    class Frame(list):
+        columns = ("subject", "body")
+
+    with pytest.raises(UsageError, match="one column"):
+        Model("openai-chat:test", base_url=server.url).extract_many(Number, Frame())
+
+
+def test_no_tool_runs_after_the_caller_leaves(server, many):
+    asked, left, ran = threading.Event(), threading.Event(), threading.Event()
+
+    def pay() -> None:
+        ran.set()
+
+    def reply(request):
+        if number_in(request) == 0:
+            asked.wait(20)
+            return echo(request)
+        asked.set()
+        left.wait(20)
+        return call("pay")
+
+    server.always(reply)
+    many(texts(2), take=1, tools=[pay])
+    left.set()
+    assert not ran.wait(0.3)

@@ -44,6 +44,13 @@ class ManyOptions(Options, total=False):
 class _Run(Run):
     """A validator's bug fails one input, with the tokens that it cost, and not the batch."""
 
+    closed: threading.Event
+
+    def _take_turn(self, *turn: Any) -> Steps[Any]:
+        if self.closed.is_set():  # A thread cannot be cancelled, but it can leave its tools unrun.
+            raise ShapecallError("The batch was closed.")
+        return super()._take_turn(*turn)
+
     def steps(self) -> Steps[Result[Any]]:
         try:
             return (yield from super().steps())
@@ -69,7 +76,8 @@ class Batch:
         if not (rpm is None or (isinstance(rpm, int | float) and rpm >= 0.001)):
             raise UsageError(f"rpm must be a positive number, not {rpm!r}.")
         for name in ("tools", "history"):  # Every run reads them, and they may be iterators.
-            self._options[name] = list(self._options.get(name) or ())
+            if isinstance(given := self._options.get(name), Iterable):
+                self._options[name] = list(given)
         self._target, self._pace, self._shape, self._ordered = target, pace, shape, ordered
         self._concurrency: int = concurrency
         self._interval = 60 / rpm if rpm else 0.0
@@ -112,6 +120,7 @@ class Batch:
         try:
             text = "" if input is None else input  # None would continue the history instead.
             run = _Run(self._target, text, self._shape, False, policy, **self._options)
+            run.closed = self.closed
             outcome = yield from run.steps()
         except ShapecallError as error:
             outcome = error
@@ -124,7 +133,9 @@ class Batch:
 
 
 def checked(inputs: Any, *kinds: type) -> Any:
-    """Text is iterable too, and would cost a call for each letter."""
+    """Text is iterable too, and would cost a call for each letter; a data frame, each heading."""
+    if hasattr(type(inputs), "columns"):
+        raise UsageError("inputs is a whole table; pass one column of it.")
     if isinstance(inputs, str | bytes | File | Mapping) or not isinstance(inputs, kinds):
         raise UsageError(f"inputs must be an iterable of inputs, not {type(inputs).__name__}.")
     return inputs
