@@ -4,7 +4,7 @@ import asyncio
 import pickle
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from shapecall import Item, ProviderError, RefusalError, TruncatedError
 from shapecall.testing import AsyncScriptedModel, Call, Reply, ScriptedModel
@@ -50,3 +50,34 @@ def test_it_streams_and_awaits():
 def test_failures_can_be_scripted(script, expected):
     with pytest.raises(expected):
         pickle.loads(pickle.dumps(ScriptedModel(script))).run("go")
+
+
+async def answer_later(request):
+    return {"total": 8}
+
+
+@pytest.mark.parametrize("reply", [{"total": 8}, Total(total=8), '{"total": 8}', answer_later])
+def test_one_reply_needs_no_list(reply):
+    assert ScriptedModel(reply).extract(Total, "go").total == 8
+    assert asyncio.run(AsyncScriptedModel(reply).extract(Total, "go")).total == 8
+
+
+def test_a_scripted_value_is_sent_without_its_computed_fields():
+    class Taxed(Total, extra="forbid"):
+        @computed_field
+        def tax(self) -> float:
+            return self.total / 5
+
+    assert ScriptedModel([Taxed(total=5)]).extract(Taxed, "go") == Taxed(total=5)
+
+
+def test_many_inputs_take_the_script_in_their_order():
+    def script():
+        for total in range(8):
+            yield from (Call("double", {"number": 1}), Total(total=total))
+
+    async def main():
+        outcomes = AsyncScriptedModel(script()).extract_many(Total, ["go"] * 8, tools=[double])
+        return [outcome.output.total async for outcome in outcomes]
+
+    assert asyncio.run(main()) == list(range(8))

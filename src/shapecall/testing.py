@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import to_json
 
+from shapecall.many import ManyOptions
 from shapecall.model import AsyncModel, Model, _Base
 from shapecall.transport.endpoint import Endpoint
 from shapecall.transport.http.connection import Connection
@@ -62,10 +64,12 @@ class Request:
 
 
 class _Scripted(_Base):
-    def __init__(self, replies: Iterable[Any], **settings: Any) -> None:
-        """Each reply is text, a value (sent as JSON), a `Call`, a `Reply`, an exception to raise,
-        or a function from the `Request` to one of those."""
-        self.replies = deque([replies] if isinstance(replies, str) else replies)
+    def __init__(self, replies: Any, **settings: Any) -> None:
+        """A list of replies, or just one. Each is text, a value (sent as JSON), a `Call` or a list
+        of them, a `Reply`, an exception to raise, or a function from the `Request` to one of those.
+        """
+        is_one = isinstance(replies, str | Mapping | BaseModel) or not isinstance(replies, Iterable)
+        self.replies: deque[Any] = deque([replies] if is_one else replies)
         self.requests: list[Request] = []
         super().__init__("openai-chat:scripted", base_url="http://scripted.invalid", **settings)
 
@@ -76,19 +80,20 @@ class _Scripted(_Base):
         super()._open()
         return _ScriptedPool(self._respond)
 
-    def _respond(self, body: bytes) -> list[bytes]:
+    def _many(self, shape: Any, inputs: Any, ordered: bool, options: ManyOptions) -> Any:
+        # Inputs that raced for the script would get each other's replies.
+        return super()._many(shape, inputs, ordered, options | {"concurrency": 1})  # type: ignore[misc]
+
+    def _respond(self, body: bytes) -> Steps[list[bytes]]:
         self.requests.append(request := Request(json.loads(body)))
         if not self.replies:
             raise AssertionError(f"The script has no reply for request {len(self.requests)}.")
         reply = self.replies.popleft()
-        reply = reply(request) if callable(reply) else reply
+        if callable(write := reply):
+            reply = yield lambda io: io.call(lambda: write(request))
         if isinstance(reply, BaseException):
             raise reply
-        if isinstance(reply, Call):
-            reply = Reply(calls=[reply])
-        elif not isinstance(reply, Reply):
-            reply = Reply(_text(reply))
-        return _events(reply, len(body))
+        return _events(_as_reply(reply), len(body))
 
 
 class ScriptedModel(_Scripted, Model):
@@ -100,12 +105,11 @@ class AsyncScriptedModel(_Scripted, AsyncModel):
 
 
 class _ScriptedPool(Pool):
-    def __init__(self, respond: Callable[[bytes], list[bytes]]) -> None:
+    def __init__(self, respond: Callable[[bytes], Steps[list[bytes]]]) -> None:
         self._respond = respond
 
     def post(self, endpoint: Endpoint, body: bytes, deadline: float) -> Steps[Connection]:
-        yield from ()
-        return _Playback(self._respond(body))
+        return _Playback((yield from self._respond(body)))
 
     def close(self) -> None:
         pass
@@ -125,8 +129,17 @@ class _Playback(Connection):
         pass
 
 
+def _as_reply(entry: Any) -> Reply:
+    parts = entry if isinstance(entry, list | tuple) else [entry]
+    if parts and all(isinstance(part, Call) for part in parts):
+        return Reply(calls=parts)
+    return entry if isinstance(entry, Reply) else Reply(_text(entry))
+
+
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else to_json(value, by_alias=True).decode()
+    if isinstance(value, str):
+        return value
+    return to_json(value, by_alias=True, round_trip=True).decode()
 
 
 def _events(reply: Reply, request_size: int) -> list[bytes]:
