@@ -1,6 +1,7 @@
 """Connections: their reuse and their end, proxies, certificates, threads and forks."""
 
 import asyncio
+import gc
 import multiprocessing
 import signal
 import socket
@@ -8,6 +9,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -55,9 +57,9 @@ def test_proxy_variables(server, connect, monkeypatch):
     assert proxy.requests[0].headers["proxy-authorization"] == "Basic dXNlcjpzZWNyZXQ="
 
 
-def secure_server(tmp_path):
+def secure_server(tmp_path, name="127.0.0.1"):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.issue_cert(name).configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     return FakeServer(tls=context)
 
@@ -279,3 +281,60 @@ def test_a_proxys_refusal_is_named_and_final(server, connect, monkeypatch):
     with pytest.raises(ProviderError, match=r"proxy refused it \(407\)"):
         connect(base_url=server.url.replace("http", "https")).run("hi")
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("exempt", ["127.0.0.0/8", "example.invalid, 127.0.0.1", "*"])
+def test_the_forms_of_no_proxy(server, connect, monkeypatch, exempt):
+    with FakeServer() as proxy:
+        server.always("direct")
+        monkeypatch.setenv("http_proxy", proxy.origin.upper())
+        monkeypatch.setenv("no_proxy", exempt)
+        assert connect().run("hi").output == "direct"
+
+
+def test_a_dead_proxy_is_named(server, connect, monkeypatch):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"HTTP://127.0.0.1:{unused.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        with pytest.raises(ProviderError, match="through the proxy"):
+            connect(transport_retries=0).run("hi")
+
+
+def test_a_name_that_takes_long_to_look_up_times_out(connect, monkeypatch):
+    def look_up(*arguments, **options):
+        done.wait(30)
+        raise socket.gaierror
+
+    done = threading.Event()
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    with pytest.raises(ProviderError, match="timed out"):
+        connect(timeout=0.1, transport_retries=0).run("hi")
+    done.set()
+
+
+@pytest.mark.parametrize(
+    ("name", "host"), [("example.test.", "example.test."), ("bücher.test", "xn--bcher-kva.test")]
+)
+def test_names_as_people_write_them(connect, monkeypatch, tmp_path, name, host):
+    real = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *a, **k: real("127.0.0.1", *a, **k))
+    monkeypatch.setenv("no_proxy", "*")
+    with secure_server(tmp_path, name.rstrip(".")) as secure:
+        secure.always("ok")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert connect(base_url=secure.url.replace("127.0.0.1", name)).run("hi").output == "ok"
+    assert secure.requests[0].headers["host"] == f"{host}:{secure.server_port}"
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::RuntimeWarning")
+def test_loops_that_are_dropped_unclosed_are_not_kept(server):
+    server.always("ok")
+    model, loops = AsyncModel("openai:m", base_url=server.url), weakref.WeakSet()
+    for _ in range(5):
+        loops.add(loop := asyncio.new_event_loop())
+        loop.run_until_complete(model.run("hi"))
+    gc.collect()
+    assert list(loops) == [loop]
+    loop.run_until_complete(loop.shutdown_asyncgens())
+    loop.close()

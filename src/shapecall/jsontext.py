@@ -14,6 +14,14 @@ def dump(value: Any) -> bytes:
         return json.dumps(value, ensure_ascii=False).encode(errors="replace")
 
 
+def dump_finite(value: Any) -> bytes:
+    """For a request: an infinite default or argument would make it no JSON, so it becomes null."""
+    try:
+        return to_json(value, inf_nan_mode="null")
+    except PydanticSerializationError:
+        return to_json(from_json(dump(value)), inf_nan_mode="null")
+
+
 def load_object(text: str | bytes) -> dict[str, Any] | None:
     """The JSON object that `text` is, or None."""
     try:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, ItemsView, KeysView, Mapping, Sequence, ValuesView
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from shapecall import jsontext
 from shapecall.errors import ToolError, one_line
 from shapecall.events import ToolResult
+from shapecall.files import File
 from shapecall.loop.history import History
 from shapecall.messages import Message, ToolCall
 from shapecall.output.problems import Invalid
@@ -144,8 +145,20 @@ def _plain_arguments(text: str) -> dict[str, Any]:
         return {}
 
 
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy's arrays and numbers
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence | KeysView | ValuesView | ItemsView):
+        return list(value)
+    raise TypeError(f"JSON has no {type(value).__name__}")
+
+
 def _as_json(value: Any) -> str:
+    if isinstance(value, File):
+        raise TypeError("the tool ran, but its result cannot be an image or a PDF")
     try:
-        return to_json(value, by_alias=True, inf_nan_mode="strings").decode()
+        return to_json(value, by_alias=True, inf_nan_mode="strings", fallback=_plain).decode()
     except ValueError as error:
         raise TypeError(f"the tool ran, but its result cannot be sent as JSON ({error})") from error

@@ -72,7 +72,7 @@ class History:
             if plan.choice:
                 fresh = prompted.as_text(fresh, plan.choice.wrapper)
             items = target.endpoint.wire.items(fresh, target.provider)
-            self._encoded.append(jsontext.dump(items)[1:-1])
+            self._encoded.append(jsontext.dump_finite(items)[1:-1])
             self._encoded_count = len(self._sent)
         return b"%b%b]}" % (plan.opening, b",".join(self._encoded))
 

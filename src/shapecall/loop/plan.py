@@ -165,8 +165,8 @@ def opening_of(target: Target, ask: Ask, examples: Sequence[Message], **fields: 
     wire, provider = target.endpoint.wire, target.provider
     body = _merged(wire.envelope(ask, provider) | fields, target.settings.extra_body)
     leading = body.pop(wire.conversation_field) + wire.items(examples, provider)
-    opening = jsontext.dump({**body, wire.conversation_field: leading}).removesuffix(b"]}")
-    return opening + b"," * bool(leading)
+    data = jsontext.dump_finite({**body, wire.conversation_field: leading})
+    return data.removesuffix(b"]}") + b"," * bool(leading)
 
 
 @lru_cache(maxsize=512)

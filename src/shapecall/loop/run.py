@@ -82,6 +82,9 @@ class Run:
             require_count("max_total_tokens", max_total_tokens)
         if not isinstance(instructions, str | None):
             raise UsageError(f"instructions must be text, not {type(instructions).__name__}.")
+        for option, given in (("check", check), ("approve", approve), ("on_message", on_message)):
+            if not (given is None or callable(given)):
+                raise UsageError(f"{option} must be a function, not {type(given).__name__}.")
         self._target, self._check = target, check
         self._max_attempts, self._max_tokens = max_attempts, max_total_tokens
         self._max_turns = max_turns or max(8, max_attempts)
@@ -247,5 +250,8 @@ def _objection(check: Callable[[Any], object], value: Any) -> Steps[str | None]:
         raise
     except (ValueError, AssertionError) as error:
         return str(error) or "it failed a check"
+    # Text may be meant as an objection, unless it is only a part of the answer, as from `strip`.
+    if isinstance(verdict, str) and verdict.casefold() not in str(value).casefold():
+        raise UsageError("check returned text; raise ValueError to object, or return a bool.")
     # Not `is False`: numpy has a False of its own, and an empty match list means no.
     return None if verdict is None or verdict else "it failed a check"

@@ -47,12 +47,10 @@ class _IO:
         await asyncio.sleep(seconds)
 
     async def call(self, job: Job) -> Any:
-        return await _settled(job())
+        return await settled(job())
 
     async def work(self, job: Job) -> Any:
-        if iscoroutinefunction(job):
-            return await job()
-        return await _settled(unpack(await on_thread(job)))
+        return await settled(job() if iscoroutinefunction(job) else unpack(await on_thread(job)))
 
     async def start(self, job: Job) -> asyncio.Task[Any]:
         self.tasks.add(task := asyncio.create_task(self.work(job)))
@@ -79,5 +77,11 @@ def on_thread(job: Job) -> asyncio.Future[Outcome]:
     return done
 
 
-async def _settled(value: Any) -> Any:
-    return await value if isawaitable(value) else value
+async def settled(value: Any) -> Any:
+    """The value, awaited if need be. Only the caller's own cancellation comes out as one."""
+    try:
+        return await value if isawaitable(value) else value
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("something that it awaited was cancelled") from error

@@ -88,6 +88,13 @@ def basic_auth(url: SplitResult) -> str:
     return f"Basic {base64.b64encode(credentials.encode()).decode()}"
 
 
+def parse_proxy(address: str) -> SplitResult:
+    url = _split(address if "://" in address else f"http://{address}")
+    if not (url and url.scheme == "http"):
+        raise UsageError("The proxy in the environment must look like http://host:port.")
+    return url
+
+
 def _tidy(address: str, row: Provider) -> str:
     start, mark, query = address.strip().partition("?")
     start = start.rstrip("/")
@@ -120,9 +127,16 @@ def _proxy_for(url: SplitResult) -> str | None:
 
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.netloc.rpartition("@")[2]):
-        return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    if not (proxy.startswith("http://") and _split(proxy)):
-        raise UsageError("The proxy in the environment must look like http://host:port.")
-    return proxy
+    entries = proxies.get("no", "").lower().split(",")
+    is_exempt = any(_covers(entry.strip(), url.hostname or "") for entry in entries)
+    return None if is_exempt or proxy_bypass(url.netloc.rpartition("@")[2]) else proxy
+
+
+def _covers(entry: str, host: str) -> bool:
+    """The forms of `NO_PROXY` that urllib does not know: `10.0.0.0/8`, `::1` and `*.corp`."""
+    from ipaddress import ip_address, ip_network
+
+    try:
+        return ip_address(host) in ip_network(entry, strict=False)
+    except ValueError:
+        return entry.startswith("*") and host.endswith(entry[1:])

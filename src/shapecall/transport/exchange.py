@@ -77,7 +77,8 @@ def exchange(
 
 def describe(failure: Failure, endpoint: Endpoint) -> str:
     status = "" if failure.status in (None, 200) else f" answered {failure.status}"
-    return f"{endpoint.origin}{status}: {one_line(failure.message, 600)}"
+    way = " (through the proxy)" if endpoint.proxy and failure.status is None else ""
+    return f"{endpoint.origin}{way}{status}: {one_line(failure.message, 600)}"
 
 
 def _read_body(wire: Wire, status: int, headers: Mapping[bytes, bytes], data: bytes) -> Reply:

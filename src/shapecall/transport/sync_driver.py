@@ -1,7 +1,7 @@
 """Carries out a generator's steps, blocking."""
 
 import time
-from collections.abc import Awaitable, Generator
+from collections.abc import Generator
 from inspect import isawaitable
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -42,8 +42,9 @@ class _Blocking:
     def call(self, job: Job) -> Any:
         if (value := job()) is None or not isawaitable(value):
             return value
-        # On another thread, since this one may have an event loop running already.
-        return self.join(self.start(lambda: _finish(value)))
+        from shapecall.transport.side_loop import wait_for
+
+        return wait_for(value)
 
     work = call
 
@@ -57,12 +58,3 @@ class _Blocking:
 
 
 _IO = _Blocking()
-
-
-def _finish(awaitable: Awaitable[T]) -> T:
-    import asyncio
-
-    async def wait() -> T:
-        return await awaitable
-
-    return asyncio.run(wait())

@@ -90,7 +90,7 @@ def _assistant(message: Message, provider: Provider) -> list[Json]:
         {
             "type": "tool_use",
             "id": base.wire_id(call.id, provider),
-            "name": call.name,
+            "name": base.wire_name(call.name),
             "input": call.arguments,
         }
         for call in message.calls

@@ -138,6 +138,12 @@ def wire_id(call_id: str, provider: Provider) -> str:
     return sha256(call_id.encode()).hexdigest()[:9]
 
 
+def wire_name(name: str) -> str:
+    """A made-up name such as `functions.add` is refused when the call is replayed."""
+    return _NOT_IN_A_NAME.sub("_", name)[:64]
+
+
+_NOT_IN_A_NAME = pattern(r"[^a-zA-Z0-9_-]")
 _SHORT_ID = pattern(r"[a-zA-Z0-9]{9}")
 _PLAIN_ID = pattern(r"[a-zA-Z0-9_-]{1,40}")
 

@@ -89,7 +89,10 @@ def _assistant(message: Message, provider: Provider) -> Json:
             {
                 "id": base.wire_id(call.id, provider),
                 "type": "function",
-                "function": {"name": call.name, "arguments": base.arguments_text(call)},
+                "function": {
+                    "name": base.wire_name(call.name),
+                    "arguments": base.arguments_text(call),
+                },
             }
             for call in message.calls
         ]

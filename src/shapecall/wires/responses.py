@@ -71,7 +71,7 @@ def _assistant(message: Message, provider: Provider) -> list[Json]:
         {
             "type": "function_call",
             "call_id": base.wire_id(call.id, provider),
-            "name": call.name,
+            "name": base.wire_name(call.name),
             "arguments": base.arguments_text(call),
         }
         for call in message.calls

@@ -4,10 +4,12 @@ import os
 import socket
 import weakref
 from collections.abc import Hashable, Mapping
+from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from shapecall.transport.http.pool import Idle, Pool, close_all
+from shapecall.transport.http.pool import Idle, Pool, close_all, soon
+from shapecall.transport.threads import Outcome, in_thread, unpack
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -54,7 +56,14 @@ class BlockingPool(Pool):
         weakref.finalize(self, _close_everyones, self._idle)
 
     def connect(self, address: tuple[str, int], deadline: float) -> BlockingSocket:
-        return BlockingSocket(socket.create_connection(address, _left(deadline)))
+        # On a thread, since looking up a name heeds neither a timeout nor Ctrl-C.
+        done: SimpleQueue[Outcome] = SimpleQueue()
+        for_each_address = _left(soon(deadline))
+        in_thread(lambda: socket.create_connection(address, for_each_address), done.put)
+        try:
+            return BlockingSocket(unpack(done.get(timeout=_left(deadline))))
+        except Empty:
+            raise TimeoutError from None
 
 
 def _left(deadline: float) -> float:

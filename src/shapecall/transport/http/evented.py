@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 from aiohappyeyeballs import start_connection
 
 from shapecall.transport.async_driver import on_thread
-from shapecall.transport.http.pool import Idle, Pool, close_all
+from shapecall.transport.http.pool import Idle, Pool, close_all, soon
 from shapecall.transport.threads import Outcome, unpack
 
 if TYPE_CHECKING:
@@ -121,14 +121,15 @@ class EventedPool(Pool):
         _, loop = owner = self.owner()
         if owner not in self._closers:
             await self._welcome(owner)
-        async with asyncio.timeout(deadline - monotonic()):
+        async with asyncio.timeout(soon(deadline) - monotonic()):
             found = unpack(await asyncio.shield(self._look_up(owner, address)))
             raw = await start_connection(found, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
             return (await loop.create_connection(partial(EventedSocket, raw), sock=raw))[1]
 
     async def _welcome(self, owner: _Owner) -> None:
         for old in list(self._closers):
-            if old[1].is_closed():
+            # A loop that is dropped but never closed would be kept, with its sockets, for good.
+            if old[0] == owner[0] and not old[1].is_running():
                 self._closers.pop(old, None)
                 self._idle.pop(old, None)
         self._closers[owner] = closer = _close_at_the_end(self._idle.setdefault(owner, Idle()))

@@ -67,14 +67,14 @@ class Pool:
 
     def _open(self, endpoint: Endpoint, deadline: float) -> Steps[Connection]:
         route, idle = Route(endpoint), self._idle.setdefault(self.owner(), Idle())
-        sock = yield lambda io: self.connect(route.address, _soon(deadline))
+        sock = yield lambda io: self.connect(route.address, deadline)
         try:
             if route.tunnel:
-                yield from _open_tunnel(Connection(sock, route, idle), _soon(deadline))
+                yield from _open_tunnel(Connection(sock, route, idle), soon(deadline))
             if route.tls_name:
                 from shapecall.transport.http.tls import tls_context
 
-                yield lambda io: sock.secure(tls_context(), route.tls_name, _soon(deadline))
+                yield lambda io: sock.secure(tls_context(), route.tls_name, soon(deadline))
             return Connection(sock, route, idle)
         except BaseException:
             sock.close()
@@ -87,8 +87,8 @@ def close_all(idle: Idle) -> None:
             idle.pop().close()
 
 
-def _soon(deadline: float) -> float:
-    """For each stage of connecting anew, since dead addresses may have used up the first's time."""
+def soon(deadline: float) -> float:
+    """The deadline for one stage of connecting."""
     return min(deadline, monotonic() + CONNECT_TIMEOUT)
 
 

@@ -3,24 +3,26 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from shapecall.transport.endpoint import Endpoint, basic_auth
+from shapecall.transport.endpoint import Endpoint, basic_auth, parse_proxy
 
 
 class Route:
     def __init__(self, endpoint: Endpoint) -> None:
         url = urlsplit(endpoint.origin)
         self.endpoint = endpoint
-        self.tls_name = url.hostname if url.scheme == "https" else None
+        self.tls_name = (url.hostname or "").rstrip(".") if url.scheme == "https" else None
         self.address = (url.hostname or "", url.port or (443 if self.tls_name else 80))
         """The server's, or the proxy's."""
         self.tunnel = b""
         """The request that opens a tunnel through the proxy, if one is needed."""
 
-        host = url.netloc if url.netloc.isascii() else url.netloc.encode("idna").decode()
+        if not (host := url.netloc).isascii():
+            name, colon, port = host.partition(":")
+            host = name.encode("idna").decode() + colon + port
         headers = {"host": host, "accept-encoding": "identity", **endpoint.headers}
         target = endpoint.target
         if endpoint.proxy:
-            proxy = urlsplit(endpoint.proxy)
+            proxy = parse_proxy(endpoint.proxy)
             credentials = {"proxy-authorization": basic_auth(proxy)} if proxy.username else {}
             self.address = (proxy.hostname or "", proxy.port or 80)
             if self.tls_name:
