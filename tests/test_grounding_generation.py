@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, create_model
 
 from shapecall import Grounded, InvalidOutputError, Model, Tool, ground_all
 from shapecall.transport.local import serve
-from shapecall.wires.providers import PROVIDERS, at_host
+from shapecall.wires.providers import PROVIDERS, at_address
 
 TEXT = "Zebra Works, 04/05/2026: 7 pens for 8,431.25"
 GOOD = {"company": "Zebra Works", "day": "2026-05-04", "total": 8431.25}
@@ -52,7 +52,12 @@ def test_a_hosted_server_gets_the_text_only_as_a_message(server, name, mode):
 
 def test_only_an_own_server_on_loopback_counts_as_on_this_machine():
     hosts = ("localhost", "127.0.0.1", "ollama.com", "localhost.example.com", "10.0.0.5")
-    own = {(row, host) for row in PROVIDERS for host in hosts if at_host(row, host).on_this_machine}
+    own = {
+        (row, host)
+        for row in PROVIDERS
+        for host in hosts
+        if at_address(row, host, None).on_this_machine
+    }
     rows = ("local", "ollama", "vllm", "lmstudio", "llamacpp")
     assert own == {(row, host) for row in rows for host in hosts[:2]}
 

@@ -56,8 +56,7 @@ class Asker(NamedTuple):
             try:
                 pool, timeout = target.pool, target.settings.timeout
                 reply = yield from exchange(pool, endpoint, body, timeout, policy, narrator)
-                yield from quirks.check_limits(target, plan, history, reply)
-                return plan, reply
+                break
             except Failure as failure:
                 if failure.generation is not None and (plan.ask.tools or plan.ask.format):
                     return plan, _rejected_output(failure.generation, failure.message)
@@ -72,6 +71,15 @@ class Asker(NamedTuple):
                 complaints.append(reason)
                 if narrator:
                     yield narrator.start_over(reason)
+
+        if target.provider.drops_overflow:
+            from shapecall.loop.ollama import require_whole_prompt
+
+            yield from require_whole_prompt(target, plan, history, reply.usage)
+        is_doubtful = target.provider.hides_truncation and reply.stop == "done"
+        if is_doubtful and (yield from quirks.reached_a_limit(target, reply)):
+            reply.stop, reply.reason = "truncated", "max_output_tokens"
+        return plan, reply
 
 
 def _rejected_output(text: str, complaint: str) -> Reply:

@@ -75,7 +75,7 @@ class Caller:
 
     def answer(self, call: ToolCall, content: str, is_error: bool) -> Steps[None]:
         """A result in the loop's own words."""
-        return self._history.add(Message("tool", content, (), call.id, is_error, is_note=True))
+        yield from self._history.add(Message("tool", content, (), call.id, is_error, is_note=True))
 
     def _is_parallel(self, call: ToolCall) -> bool:
         return call.name in self._tools and self._tools[call.name].parallel

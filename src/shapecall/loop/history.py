@@ -43,11 +43,11 @@ class History:
             added.append(Message("user", "Go on, and give your answer.", is_note=True))
         return added
 
-    def add(self, message: Message) -> Steps[None]:
+    def add(self, message: Message) -> Steps[None] | tuple[()]:
+        """Gives the steps that report it, if anyone listens."""
         self.messages.append(message)
         self._sent.append(message)
-        if on_message := self._on_message:
-            yield lambda io: io.call(lambda: on_message(message))
+        return _report(self._on_message, message) if self._on_message else ()
 
     def stop_replaying(self) -> bool:
         """Leave the opaque parts of the turns so far out of requests; False if there are none."""
@@ -75,6 +75,10 @@ class History:
             self._encoded.append(jsontext.dump_finite(items)[1:-1])
             self._encoded_count = len(self._sent)
         return b"%b%b]}" % (plan.opening, b",".join(self._encoded))
+
+
+def _report(on_message: Callable[[Message], Any], message: Message) -> Steps[None]:
+    yield lambda io: io.call(lambda: on_message(message))
 
 
 def _cued(message: Message, cue: str) -> Message:

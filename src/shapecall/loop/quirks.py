@@ -6,14 +6,12 @@ from urllib.parse import quote
 
 from shapecall.loop.fallback import may_prompt_for_tools
 from shapecall.loop.history import History
-from shapecall.loop.plan import Plan
 from shapecall.loop.target import Target
 from shapecall.patterns import pattern
 from shapecall.transport.inquiry import inquire
 from shapecall.transport.steps import Steps
 from shapecall.wires.base import Reply
 
-_OLLAMA_PORT = ":11434"
 _SIXTEEN_DIGITS = pattern(r"\d{16}(?=\s*[,}\]])(?<!\d{17})")
 
 
@@ -36,19 +34,7 @@ def drops_tools(target: Target) -> Steps[bool]:
     return False
 
 
-def check_limits(target: Target, plan: Plan, history: History, reply: Reply) -> Steps[None]:
-    """Raises if the prompt lost a part, and marks a reply that lost its end."""
-    provider = target.provider
-    if provider.drops_overflow or target.endpoint.origin.endswith(_OLLAMA_PORT):
-        from shapecall.loop.ollama import require_whole_prompt
-
-        yield from require_whole_prompt(target, plan, history, reply.usage)
-    is_imitation = provider.wire == "responses" and not provider.shows_schema
-    if is_imitation and reply.stop == "done" and (yield from _reached_a_limit(target, reply)):
-        reply.stop, reply.reason = "truncated", "max_output_tokens"
-
-
-def _reached_a_limit(target: Target, reply: Reply) -> Steps[bool]:
+def reached_a_limit(target: Target, reply: Reply) -> Steps[bool]:
     """On Responses, Ollama and llama.cpp call a reply completed however it ended."""
     if reply.usage.output_tokens == target.settings.max_tokens:
         return True

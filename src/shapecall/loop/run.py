@@ -154,10 +154,12 @@ class Run:
             turn = Message("assistant", reply.text, calls, native=native, usage=reply.usage)
             yield from self._history.add(turn)
 
-        if reply.stop == "paused" or {call.name for call in calls} - {plan.answer_tool}:
+        tool = plan.answer_tool
+        has_work = any(call.name != tool for call in calls) if tool else bool(calls)
+        if has_work or reply.stop == "paused":
             if self._narrator:
                 yield self._narrator.not_the_answer()
-            yield from self._caller.run(calls, plan.answer_tool)
+            yield from self._caller.run(calls, tool)
             return self._task
         # Several answers side by side: the decoder accepts them only if they agree.
         text = "\n".join([call.raw for call in calls]) if calls else text

@@ -191,7 +191,7 @@ def _schema_shape(text: str) -> Shape:
     schema = json.loads(text)
     refuse_lookalike(schema)
     typed = {"type": "object", **schema} if refs.is_object(schema) else schema
-    validate, marks = SchemaValidator(typed), None
+    validate, marks = SchemaValidator(typed).validate, None
     if f'"{GROUNDED}": ' in text:
         from shapecall.output.grounding.schemas import marks_in
 
@@ -216,4 +216,5 @@ def _type_shape(spec: Any) -> Shape:
         from shapecall.output.grounding.schemas import grounded_schema
 
         schema, marks = grounded_schema(adapter), Guide(outline.schema).root
-    return Shape(spec, schema, outline.schema, TypeValidator(adapter, not outline.converts), marks)
+    validate = TypeValidator(adapter, not outline.converts).validate
+    return Shape(spec, schema, outline.schema, validate, marks)

@@ -63,7 +63,7 @@ class TypeValidator:
         self._validate = adapter.validator.validate_json
         self._strict = strict
 
-    def __call__(self, text: str, fit: Fit) -> Any:
+    def validate(self, text: str, fit: Fit) -> Any:
         if fit.rework > _MAX_REWORK:
             raise Invalid("the JSON is nested too deeply for a union that has no discriminator")
         return self._judge(text, fit, "forbid" if fit.forbid_extras else None)
@@ -163,7 +163,7 @@ class SchemaValidator:
                 f"Not a usable JSON Schema: {place}{': ' * bool(place)}{reason}"
             ) from None
 
-    def __call__(self, text: str, fit: Fit) -> Any:
+    def validate(self, text: str, fit: Fit) -> Any:
         value = _plain(text)
         if self._validator.is_valid(value):
             return value

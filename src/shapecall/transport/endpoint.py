@@ -15,7 +15,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 from shapecall.errors import UsageError
 from shapecall.patterns import pattern
 from shapecall.wires.base import Wire
-from shapecall.wires.providers import PROVIDERS, Provider, at_host
+from shapecall.wires.providers import PROVIDERS, Provider, at_address
 
 _ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
 _SECRET_NAME = pattern(r"auth|key|token|secret|cookie|sig|code", re.IGNORECASE)
@@ -70,7 +70,7 @@ def endpoint_for(
     elif row.needs_key and base_url is None and address == row.base_url and not has_own_auth:
         raise UsageError(f"No API key for {prefix}: set {row.key_variables[0]}.")
 
-    provider = at_host(prefix, url.hostname or "")
+    provider = at_address(prefix, url.hostname or "", url.port)
     wire: Wire = import_module(f"shapecall.wires.{provider.wire}").WIRE
     sent |= wire.headers | {name.lower(): value for name, value in headers.items()}
     for name, value in sent.items():

@@ -86,7 +86,7 @@ def _read_body(wire: Wire, status: int, headers: Mapping[bytes, bytes], data: by
         raise Failure("redirects are not followed; correct the base URL", status, False)
     data = data.removeprefix(b"\xef\xbb\xbf")
     try:
-        body = from_json(data)
+        body = from_json(data, cache_strings="keys")
     except ValueError:
         body = data[:4000].decode(errors="replace")
     if status >= 400:

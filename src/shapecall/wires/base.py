@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from shapecall import jsontext
@@ -138,6 +139,7 @@ def wire_id(call_id: str, provider: Provider) -> str:
     return sha256(call_id.encode()).hexdigest()[:9]
 
 
+@lru_cache(maxsize=1024)
 def wire_name(name: str) -> str:
     """A made-up name such as `functions.add` is refused when the call is replayed."""
     return _NOT_IN_A_NAME.sub("_", name)[:64]
@@ -157,7 +159,7 @@ class Verbatim:
     def __init__(self, data: bytes) -> None:
         self._data, self._text, self._end = data, "", 0
 
-    def __call__(self, arguments: Any) -> str:
+    def text_of(self, arguments: Any) -> str:
         if isinstance(arguments, str) or arguments is None:
             return arguments or ""
         text = self._text = self._text or self._data.decode()

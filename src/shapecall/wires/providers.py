@@ -7,6 +7,7 @@ from shapecall.output.form import Dialect
 
 Mode = Literal["json_schema", "tool", "json_object", "prompt"]
 MODES: tuple[Mode, ...] = ("json_schema", "tool", "json_object", "prompt")
+_OLLAMA_PORT = 11434
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +47,8 @@ class Provider:
     user_after_tool: bool = True
     drops_overflow: bool = False
     """What does not fit the context is dropped without an error."""
+    hides_truncation: bool = False
+    """A reply is called complete however it ended."""
     on_this_machine: bool = False
     """It enforces a grammar here, so a schema may hold values from the user's text."""
 
@@ -112,7 +115,9 @@ _ROWS = (
     Provider("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
     Provider("together", "https://api.together.ai/v1", ("TOGETHER_API_KEY",)),
     Provider("xai", "https://api.x.ai/v1", ("XAI_API_KEY",), limit_field="max_completion_tokens"),
-    replace(_own_server("ollama", 11434, "OLLAMA_API_KEY"), url_suffix="/v1", drops_overflow=True),
+    replace(
+        _own_server("ollama", _OLLAMA_PORT, "OLLAMA_API_KEY"), url_suffix="/v1", drops_overflow=True
+    ),
     _own_server("vllm", 8000, "VLLM_API_KEY"),
     replace(
         _own_server("lmstudio", 1234),
@@ -129,9 +134,11 @@ PROVIDERS = {row.name: row for row in _ROWS} | {
 }
 
 
-def at_host(prefix: str, host: str) -> Provider:
+def at_address(prefix: str, host: str, port: int | None) -> Provider:
     """The row for `prefix`, less what holds only on the vendor's own hosts."""
     row = PROVIDERS[prefix]
+    if port == _OLLAMA_PORT:
+        row = replace(row, drops_overflow=True)
     if row.name == "openai" and not f".{host}".endswith((".openai.com", ".openai.azure.com")):
         wire = "chat" if prefix == "openai" else row.wire
         return replace(
@@ -140,6 +147,7 @@ def at_host(prefix: str, host: str) -> Provider:
             limit_field="max_tokens",
             shows_schema=False,
             format_with_tools=wire != "chat",
+            hides_truncation=wire == "responses",
         )
     if row.name == "anthropic" and host != "api.anthropic.com":
         return replace(row, shows_schema=False)

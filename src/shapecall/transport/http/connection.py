@@ -5,7 +5,7 @@ import selectors
 import socket
 from collections import deque
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from shapecall.transport.endpoint import Endpoint
 from shapecall.transport.http.response import MAX_BODY_BYTES, Response, too_large
@@ -56,16 +56,25 @@ class Connection:
         self._watch.register(sock.raw.fileno(), selectors.EVENT_READ)
         _tune(sock.raw)
 
-    def ask(self, request: bytes, deadline: float) -> Steps[None]:
-        """Send a request, and wait for the head of its response."""
+    def post(self, endpoint: Endpoint, body: bytes, deadline: float) -> Steps[Self]:
+        if self.route.endpoint is not endpoint:  # another path on the same server
+            self.route = Route(endpoint)
+        return self.ask(self.route.request(body), deadline)
+
+    def ask(self, request: bytes, deadline: float) -> Steps[Self]:
+        """Send a request, and wait for the head of its response. A failure ends the request."""
         response = self.response
         response.expect()
         try:
             response.feed((yield lambda io: self.socket.ask(request, deadline)))
-        except OSError as error:
-            raise failure_from(error) from None
-        while not response.status:
-            yield from self.receive(deadline)
+            while not response.status:
+                yield from self.receive(deadline)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError):
+                raise failure_from(error) from None
+            raise
+        return self
 
     def receive(self, deadline: float) -> Steps[None]:
         """Wait for more of the response."""

@@ -34,18 +34,9 @@ class Pool:
 
     def post(self, endpoint: Endpoint, body: bytes, deadline: float) -> Steps[Connection]:
         """The connection, once the head of its response has arrived."""
-        try:
-            connection = self._take(endpoint) or (yield from self._open(endpoint, deadline))
-        except (OSError, UnicodeError) as error:
-            raise failure_from(error) from None
-        try:
-            if connection.route.endpoint is not endpoint:  # another path on the same server
-                connection.route = Route(endpoint)
-            yield from connection.ask(connection.route.request(body), deadline)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+        if connection := self._take(endpoint):
+            return connection.post(endpoint, body, deadline)
+        return self._post_anew(endpoint, body, deadline)
 
     def close(self) -> None:
         """Close the caller's idle connections."""
@@ -64,6 +55,13 @@ class Pool:
         except IndexError:  # another thread took the last one
             pass
         return None
+
+    def _post_anew(self, endpoint: Endpoint, body: bytes, deadline: float) -> Steps[Connection]:
+        try:
+            connection = yield from self._open(endpoint, deadline)
+        except (OSError, UnicodeError) as error:
+            raise failure_from(error) from None
+        return (yield from connection.post(endpoint, body, deadline))
 
     def _open(self, endpoint: Endpoint, deadline: float) -> Steps[Connection]:
         route, idle = Route(endpoint), self._idle.setdefault(self.owner(), Idle())
