@@ -27,7 +27,7 @@ JOBS = {
     "stream": ("Stream of 600 items", "order-600"),
 }
 # Start-up varies most, and quick jobs are cheap to repeat.
-ROUNDS = {"start": 5, "typed": 2, "loop": 2}
+ROUNDS = {"start": 5, "typed": 3, "loop": 3}
 
 
 def trial(module, variant, job, wire, url):

@@ -110,7 +110,7 @@ def test_a_refusal_is_read_though_the_request_was_not(connect):
 
 def test_an_interrupt_during_parsing_is_not_taken_for_a_bad_reply(server, connect):
     def interrupt(frame, event, argument):
-        if frame.f_code.co_name == "on_header":
+        if frame.f_code.co_name == "on_headers_complete":
             raise KeyboardInterrupt
 
     server.always("ok")

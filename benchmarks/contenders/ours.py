@@ -15,7 +15,8 @@ def concurrent(wire, url, variant):
 
 def loop(wire, url, variant):
     model = shapecall.Model(f"{wire}:test", base_url=url, api_key="key")
-    return lambda: model.run(PROMPT, tools=[convert]).output
+    tools = [shapecall.tool(convert)]  # made once, as the peers' are
+    return lambda: model.run(PROMPT, tools=tools).output
 
 
 def stream(wire, url, variant):

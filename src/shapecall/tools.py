@@ -115,7 +115,7 @@ def toolbox(given: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for entry in given:
         made = entry if isinstance(entry, Tool) else Tool(handler=entry)
-        if tools.setdefault(made.name, made) is not made:
+        if tools.setdefault(made.spec.name, made) is not made:
             raise UsageError(f"Two tools are named {made.name!r}; rename one with @tool(name=...).")
     return tools
 

@@ -29,24 +29,6 @@ class Asker(NamedTuple):
     plan_for: Callable[[Target, Task], Plan]
 
     def ask(self, task: Task) -> Steps[tuple[Plan, Reply]]:
-        plan, reply = yield from self._until_accepted(task)
-        if plan.ask.tools and not reply.calls and (yield from quirks.drops_tools(self.target)):
-            fallback.give_up_native_tools(self.target, _NO_TOOLS)
-            plan, reply = yield from self._again(task, reply, _NO_TOOLS)
-        is_held_by_grammar = plan.ask.format and not self.target.provider.shows_schema
-        if is_held_by_grammar and quirks.cuts_a_number(reply, self.history):
-            freely = task._replace(unconstrained=True)
-            plan, reply = yield from self._again(freely, reply, _CUT_NUMBER)
-        return plan, reply
-
-    def _again(self, task: Task, void: Reply, reason: str) -> Steps[tuple[Plan, Reply]]:
-        if self.narrator:
-            yield self.narrator.start_over(reason)
-        plan, reply = yield from self._until_accepted(task)
-        reply.usage += void.usage
-        return plan, reply
-
-    def _until_accepted(self, task: Task) -> Steps[tuple[Plan, Reply]]:
         target, history, policy, narrator, plan_for = self
         plan, before, complaints = plan_for(target, task), target.provider, []
         while True:
@@ -72,13 +54,26 @@ class Asker(NamedTuple):
                 if narrator:
                     yield narrator.start_over(reason)
 
-        if target.provider.drops_overflow:
+        provider = target.provider
+        if provider.drops_overflow:
             from shapecall.loop.ollama import require_whole_prompt
 
             yield from require_whole_prompt(target, plan, history, reply.usage)
-        is_doubtful = target.provider.hides_truncation and reply.stop == "done"
-        if is_doubtful and (yield from quirks.reached_a_limit(target, reply)):
-            reply.stop, reply.reason = "truncated", "max_output_tokens"
+        if provider.hides_truncation:
+            yield from quirks.mark_if_truncated(target, reply)
+        if plan.ask.tools and not reply.calls and (yield from quirks.drops_tools(target)):
+            fallback.give_up_native_tools(target, _NO_TOOLS)
+            return (yield from self._again(task, reply, _NO_TOOLS))
+        if plan.ask.format and not provider.shows_schema and quirks.cuts_a_number(reply, history):
+            return (yield from self._again(task._replace(unconstrained=True), reply, _CUT_NUMBER))
+        return plan, reply
+
+    def _again(self, task: Task, void: Reply, reason: str) -> Steps[tuple[Plan, Reply]]:
+        """Each cause comes up once: the new plan has no native tools, or no format."""
+        if self.narrator:
+            yield self.narrator.start_over(reason)
+        plan, reply = yield from self.ask(task)
+        reply.usage += void.usage
         return plan, reply
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, ItemsView, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -62,25 +62,28 @@ class Caller:
     def run(self, calls: Sequence[ToolCall], answer_tool: str | None) -> Steps[None]:
         # Once a turn: the model wrote these calls before it saw any of their results.
         self._source = self._grounds.source if self._grounds else None
-        for overlaps, group in groupby(calls, self._is_parallel):
-            batch = list(group)
-            if overlaps and len(batch) > 1:
+        for batch in self._batches(calls) if len(calls) != 1 else [calls]:
+            if len(batch) > 1:
                 yield from self._run_together(batch)
-                continue
-            for call in batch:
-                if call.name == answer_tool:
-                    yield from self.answer(call, _TOO_EARLY, True)
-                else:
-                    yield from self._finish(call, (yield from self._prepare(call)), False)
+            elif (call := batch[0]).name == answer_tool:
+                yield from self.answer(call, _TOO_EARLY, True)
+            else:
+                yield from self._finish(call, (yield from self._prepare(call)), False)
 
     def answer(self, call: ToolCall, content: str, is_error: bool) -> Steps[None]:
         """A result in the loop's own words."""
         yield from self._history.add(Message("tool", content, (), call.id, is_error, is_note=True))
 
+    def _batches(self, calls: Sequence[ToolCall]) -> Iterator[Sequence[ToolCall]]:
+        """Neighbours that may overlap go together, and every other call alone."""
+        for overlaps, group in groupby(calls, self._is_parallel):
+            together = list(group)
+            yield from [together] if overlaps else [[call] for call in together]
+
     def _is_parallel(self, call: ToolCall) -> bool:
         return call.name in self._tools and self._tools[call.name].parallel
 
-    def _run_together(self, calls: list[ToolCall]) -> Steps[None]:
+    def _run_together(self, calls: Sequence[ToolCall]) -> Steps[None]:
         jobs = []
         for call in calls:
             jobs.append((yield from self._prepare(call)))

@@ -53,9 +53,9 @@ class Plan(NamedTuple):
 
 def plan_for(target: Target, task: Task) -> Plan:
     provider = target.provider
-    mode = "prompt" if task.unconstrained else target.mode_for(subject_of(task, provider))
-    key = (task, mode, provider)
+    key = (task, provider, len(target.rejected))  # the last two change when anything is learnt
     if (plan := target.plans.get(key)) is None:
+        mode = "prompt" if task.unconstrained else target.mode_for(subject_of(task, provider))
         if len(target.plans) >= _KEPT_PLANS:
             target.plans.clear()
         plan = target.plans[key] = _Planner(target, provider, task, mode).plan()

@@ -34,8 +34,13 @@ def drops_tools(target: Target) -> Steps[bool]:
     return False
 
 
-def reached_a_limit(target: Target, reply: Reply) -> Steps[bool]:
+def mark_if_truncated(target: Target, reply: Reply) -> Steps[None]:
     """On Responses, Ollama and llama.cpp call a reply completed however it ended."""
+    if reply.stop == "done" and (yield from _reached_a_limit(target, reply)):
+        reply.stop, reply.reason = "truncated", "max_output_tokens"
+
+
+def _reached_a_limit(target: Target, reply: Reply) -> Steps[bool]:
     if reply.usage.output_tokens == target.settings.max_tokens:
         return True
     match (yield from _llamacpp_properties(target)):

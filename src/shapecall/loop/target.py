@@ -117,7 +117,7 @@ class Target:
             return self.settings.mode
         provider = self.provider
         for mode in provider.modes:
-            refused = self.rejected and (mode, subject) in self.rejected
+            refused = (mode, subject) in self.rejected
             if not refused and (mode != "tool" or provider.calls_tools):
                 return mode
         return "prompt"

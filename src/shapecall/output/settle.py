@@ -3,7 +3,7 @@
 A layer comes off only while the value does not fit with it on.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from shapecall.output import envelope
 from shapecall.output.fit import ROOT, Fit
@@ -14,12 +14,11 @@ from shapecall.output.problems import Invalid, note, problem
 from shapecall.output.refs import Schema
 
 
-class Settler(NamedTuple):
+class Settler:
     """Settles values for one shape. A tool's `arguments` may be empty; an answer may not."""
 
-    root: Place
-    schema: Schema
-    arguments: bool
+    def __init__(self, root: Place, schema: Schema, arguments: bool) -> None:
+        self.root, self.schema, self.arguments = root, schema, arguments
 
     def settle(self, found: Any, form: Form | None) -> tuple[Any, Fit]:
         value = found

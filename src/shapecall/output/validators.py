@@ -63,12 +63,12 @@ class TypeValidator:
         self._validate = adapter.validator.validate_json
         self._strict = strict
 
-    def validate(self, text: str, fit: Fit) -> Any:
+    def validate(self, text: str, fit: Fit, ignore_extras: bool = False) -> Any:
         if fit.rework > _MAX_REWORK:
             raise Invalid("the JSON is nested too deeply for a union that has no discriminator")
-        return self._judge(text, fit, "forbid" if fit.forbid_extras else None)
-
-    def _judge(self, text: str, fit: Fit, extra: Literal["forbid"] | None) -> Any:
+        extra: Literal["forbid"] | None = None
+        if fit.forbid_extras and not ignore_extras:
+            extra = "forbid"
         try:
             return self._validate(text, strict=self._strict, extra=extra)
         except ValidationError as failure:
@@ -80,7 +80,7 @@ class TypeValidator:
             # Keys that the closest alternatives do not know either are ignored after all.
             errors = [error for error in errors if error.rule != _UNKNOWN]
             if not errors:
-                return self._judge(text, fit, None)
+                return self.validate(text, fit, ignore_extras=True)
         raise Invalid(map(str, errors[:_MAX_ERRORS]))
 
 

@@ -40,7 +40,7 @@ class _Blocking:
         time.sleep(seconds)
 
     def call(self, job: Job) -> Any:
-        if (value := job()) is None or not isawaitable(value):
+        if isinstance(value := job(), str) or not isawaitable(value):
             return value
         from shapecall.transport.side_loop import wait_for
 

@@ -104,12 +104,11 @@ def read(body: Json, data: bytes) -> Reply:
     if body.get("error") or body.get("type") == "error":
         raise failure_in(body)
     body["content"] = body["content"] or []  # Ollama's empty reply has null
-    written = base.Verbatim(data).text_of
-    calls = [
-        RawCall(block.get("id") or "", block["name"], [written(block.get("input"))])
-        for block in body["content"]
-        if block["type"] == "tool_use"
-    ]
+    calls, verbatim = [], base.Verbatim(data, "input")
+    for block in body["content"]:
+        if block["type"] == "tool_use":
+            arguments = verbatim.text_of(block.get("input"))
+            calls.append(RawCall(block.get("id") or "", block["name"], [arguments]))
     return _reply(body, calls)
 
 
@@ -173,7 +172,7 @@ class Fold(base.Fold):
         self._blocks[index] = (block, {"partial_json": pieces})
         if block["type"] == "tool_use":
             if block.get("input"):  # from a server that sends the call whole
-                pieces.append(base.Verbatim(data).text_of(block["input"]))
+                pieces.append(base.Verbatim(data, "input").text_of(block["input"]))
             self.calls.append(RawCall(block.get("id") or "", block["name"], pieces))
         elif block["type"] == "text" and block.get("text"):
             self.text.append(base.text(block["text"]))

@@ -156,14 +156,14 @@ class Verbatim:
     Parsing arguments with the body would round their decimals and hide duplicate keys.
     """
 
-    def __init__(self, data: bytes) -> None:
-        self._data, self._text, self._end = data, "", 0
+    def __init__(self, data: bytes, key: str) -> None:
+        self._data, self._key, self._text, self._end = data, _KEYS[key], "", 0
 
     def text_of(self, arguments: Any) -> str:
         if isinstance(arguments, str) or arguments is None:
             return arguments or ""
         text = self._text = self._text or self._data.decode()
-        while match := _ARGUMENTS.search(text, self._end):
+        while match := self._key.search(text, self._end):
             parsed, self._end = _scan(text, match.end())
             if parsed == arguments:
                 return text[match.end() : self._end]
@@ -171,7 +171,7 @@ class Verbatim:
         return jsontext.dump(arguments).decode()
 
 
-_ARGUMENTS = pattern(r'"(?:arguments|input)"\s*:\s*(?=\{)')
+_KEYS = {key: pattern(rf'"{key}"\s*:\s*(?=\{{)') for key in ("arguments", "input")}
 _scan = json.JSONDecoder().raw_decode
 
 

@@ -121,7 +121,7 @@ def read(body: Json, data: bytes) -> Reply:
     calls: list[RawCall] = []
     own = {key: message[key] for key in _REPLAYED if message.get(key)}
     if entries := message.get("tool_calls") or _legacy_call(message):
-        written = base.Verbatim(data).text_of
+        written = base.Verbatim(data, "arguments").text_of
         for entry in entries:
             function = entry["function"]
             arguments = written(function.get("arguments"))
@@ -212,7 +212,7 @@ class Fold(base.Fold):
 
     def _feed_rest(self, delta: Json, data: bytes) -> None:
         if entries := delta.get("tool_calls") or _legacy_call(delta):
-            written = base.Verbatim(data).text_of
+            written = base.Verbatim(data, "arguments").text_of
             for entry in entries:
                 function = entry.get("function") or {}
                 arguments = written(function.get("arguments"))

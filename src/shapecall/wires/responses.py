@@ -93,7 +93,7 @@ def read(body: Json, data: bytes) -> Reply:
     commentary: list[str] = []
     refusal: list[str] = []
     calls: list[RawCall] = []
-    written = base.Verbatim(data).text_of
+    written = base.Verbatim(data, "arguments").text_of
     for item in body["output"]:
         if item["type"] == "function_call":
             arguments = written(item.get("arguments"))

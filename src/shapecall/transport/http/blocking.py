@@ -1,5 +1,6 @@
 """Blocking sockets, shared by a model's threads but never with a forked child."""
 
+import math
 import os
 import socket
 import weakref
@@ -15,23 +16,25 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
 _READ_SIZE = 2**16
+_SLACK = 0.005
+"""Seconds by which a timeout may be off, to spare setting it again for each call."""
 
 
 class BlockingSocket:
     is_settled = True
 
     def __init__(self, raw: socket.socket) -> None:
-        self.raw = raw
+        self.raw, self._timeout = raw, math.inf
 
     def secure(self, context: "SSLContext", name: str, deadline: float) -> None:
-        self.raw.settimeout(_left(deadline))
+        self._arm(deadline)
         self.raw = context.wrap_socket(
             self.raw, server_hostname=name, do_handshake_on_connect=False
         )
         self.raw.do_handshake()
 
     def ask(self, request: bytes, deadline: float) -> bytes:
-        self.raw.settimeout(_left(deadline))
+        self._arm(deadline)
         try:
             self.raw.sendall(request)
         except TimeoutError:
@@ -41,11 +44,17 @@ class BlockingSocket:
         return self.read(deadline)
 
     def read(self, deadline: float) -> bytes:
-        self.raw.settimeout(_left(deadline))
+        self._arm(deadline)
         return self.raw.recv(_READ_SIZE)
 
     def close(self) -> None:
         self.raw.close()
+
+    def _arm(self, deadline: float) -> None:
+        """A socket's timeout starts again with every call, so each is given what is left."""
+        if abs(deadline - monotonic() - self._timeout) > _SLACK:
+            self._timeout = _left(deadline)
+            self.raw.settimeout(self._timeout)
 
 
 class BlockingPool(Pool):
@@ -67,7 +76,6 @@ class BlockingPool(Pool):
 
 
 def _left(deadline: float) -> float:
-    """A socket's own timeout starts again with every call, so each is given what is left."""
     if (seconds := deadline - monotonic()) <= 0:
         raise TimeoutError
     return seconds

@@ -1,9 +1,12 @@
 """One connection: a socket of either kind, and the response that is arriving on it."""
 
 import os
-import selectors
+import select
 import socket
+import sys
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -21,7 +24,6 @@ IDLE_SECONDS = 60.0
 
 _DRAIN_SECONDS = 0.05
 _PROBE_SECONDS = 60
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Socket(Protocol):
@@ -52,8 +54,7 @@ class Connection:
         self.socket, self.route, self._idle = sock, route, idle
         self.response = Response()
         self.expiry = 0.0
-        self._watch = _Selector()
-        self._watch.register(sock.raw.fileno(), selectors.EVENT_READ)
+        self._is_readable = _watch(sock.raw.fileno())
         _tune(sock.raw)
 
     def post(self, endpoint: Endpoint, body: bytes, deadline: float) -> Steps[Self]:
@@ -114,7 +115,7 @@ class Connection:
 
     def can_serve(self, endpoint: Endpoint) -> bool:
         is_fit = self.route.endpoint.origin == endpoint.origin and self.socket.is_settled
-        return is_fit and not self._watch.select(0)  # it is readable once the server has left
+        return is_fit and not self._is_readable()  # which it is once the server has left
 
     def close(self) -> None:
         self.socket.close()
@@ -134,6 +135,14 @@ def failure_from(error: OSError | UnicodeError) -> Failure:
         words = os.strerror(error.errno)  # asyncio's own words do not name the cause
     # The ValueErrors are a bad host name and a bad certificate, and neither will pass.
     return Failure(f"connection failed: {words}", retryable=not isinstance(error, ValueError))
+
+
+def _watch(descriptor: int) -> Callable[[], object]:
+    if sys.platform == "win32":
+        return lambda: select.select([descriptor], [], [], 0)[0]
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return partial(poll.poll, 0)
 
 
 def _tune(sock: socket.socket) -> None:

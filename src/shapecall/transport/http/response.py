@@ -29,7 +29,9 @@ class Response:
 
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
-        self.on_body = self._pieces.append
+        self._fields: dict[bytes, bytes] = {}
+        # The parser calls these for every chunk and header, so they are no Python functions.
+        self.on_body, self.on_header = self._pieces.append, self._fields.__setitem__
         self._parser = HttpResponseParser(self)
         # What browsers and other clients put up with, since small servers send it.
         self._parser.set_dangerous_leniencies(
@@ -92,14 +94,14 @@ class Response:
     def on_message_begin(self) -> None:
         if self.is_whole:
             raise _Surplus
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.lower()] = value
+        self._fields.clear()
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) < 200:  # the real response follows
-            return self.headers.clear()
+            return
         self.status = status
+        for name, value in self._fields.items():
+            self.headers[name.lower()] = value
         if self.headers.get(b"content-encoding", b"").lower() in (b"gzip", b"deflate"):
             self._unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
 
