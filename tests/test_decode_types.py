@@ -22,6 +22,7 @@ from pydantic import (
     IPvAnyAddress,
     RootModel,
     TypeAdapter,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -226,6 +227,9 @@ VALUES = [
 ]
 
 REFUSED = [
+    (create_model("Flag", x=(Literal[True] | float, ...)), '{"x": 1}'),
+    (create_model("Size", x=(float, ...)), f'{{"x": {10**400}}}'),
+    (create_model("Size", x=(float, ...)), '{"x": true}'),
     (list[int], "[1,234, 5,678]"),
     (dict[str, list[float]], "Here: {'totals': [12, 1,234.5]}"),
     (list[IPvAnyAddress], "[1]"),

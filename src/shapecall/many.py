@@ -21,7 +21,7 @@ from shapecall.loop.target import Target, require_count
 from shapecall.transport.pacing import Pace, PacedPolicy
 from shapecall.transport.steps import Steps
 from shapecall.transport.threads import in_thread, unpack
-from shapecall.usage import Usage
+from shapecall.usage import total
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ class _Run(Run):
             raise
         except Exception as cause:
             error = ShapecallError(f"{type(cause).__name__}: {one_line(str(cause), 400)}")
-            error.messages, error.usage = self._history.messages, self._usage or Usage()
+            error.messages, error.usage = self._history.messages, total(self._spent)
             raise error from cause
 
 

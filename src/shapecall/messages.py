@@ -1,9 +1,9 @@
 """The frozen values that a conversation is made of, the same on every provider."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from shapecall.errors import UsageError
 from shapecall.files import PDF, Image
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 Part = str | Image | PDF
+Role = Literal["user", "assistant", "tool"]
 
-_ROLES = ("user", "assistant", "tool")
+_ROLES = get_args(Role)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +40,11 @@ class Native:
     data: Any = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, init=False)
 class Message:
     """One entry of a history. A `tool` message is the result of the call named by `call_id`."""
 
-    role: Literal["user", "assistant", "tool"]
+    role: Role
     content: str | tuple[Part, ...] = ""
     calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
@@ -54,14 +55,30 @@ class Message:
     is_note: bool = False
     """The loop wrote it, as it does a correction. Grounded values are never looked up in it."""
 
-    def __post_init__(self) -> None:
-        if self.role not in _ROLES:
-            raise _bad_role(self.role)
-        if not isinstance(self.content, str):
-            parts = self.content if isinstance(self.content, list | tuple) else [self.content]
-            if not all(isinstance(part, Part) for part in parts):
-                raise UsageError("A message's content is text, Image, PDF or a list of them.")
-            object.__setattr__(self, "content", tuple(parts))
+    # Written out, as every turn makes two and a frozen class's own is twice as slow.
+    def __init__(
+        self,
+        role: Role,
+        content: Part | Sequence[Part] = "",
+        calls: tuple[ToolCall, ...] = (),
+        call_id: str = "",
+        is_error: bool = False,
+        native: Native | None = None,
+        usage: Usage | None = None,
+        is_note: bool = False,
+    ) -> None:
+        if role not in _ROLES:
+            raise _bad_role(role)
+        vars(self).update(
+            role=role,
+            content=content if isinstance(content, str) else _parts(content),
+            calls=calls,
+            call_id=call_id,
+            is_error=is_error,
+            native=native,
+            usage=usage,
+            is_note=is_note,
+        )
 
     @property
     def text(self) -> str:
@@ -93,6 +110,13 @@ class Message:
         except ValidationError as error:
             first = error.errors()[0]
             raise UsageError(f"Bad message: {first['loc'][0]}: {first['msg']}.") from None
+
+
+def _parts(content: Any) -> tuple[Part, ...]:
+    parts = tuple(content) if isinstance(content, list | tuple) else (content,)
+    if not all(isinstance(part, Part) for part in parts):
+        raise UsageError("A message's content is text, Image, PDF or a list of them.")
+    return parts
 
 
 def _bad_role(role: object) -> UsageError:

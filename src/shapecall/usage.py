@@ -1,5 +1,6 @@
 """Token counts, with one meaning on every provider."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -17,9 +18,14 @@ class Usage:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cache_read_tokens + other.cache_read_tokens,
-            self.cache_write_tokens + other.cache_write_tokens,
-        )
+        return total((self, other))
+
+
+def total(parts: Iterable[Usage]) -> Usage:
+    input = output = read = written = 0
+    for part in parts:
+        input += part.input_tokens
+        output += part.output_tokens
+        read += part.cache_read_tokens
+        written += part.cache_write_tokens
+    return Usage(input, output, read, written)

@@ -32,7 +32,7 @@ from shapecall.patterns import pattern
 from shapecall.tools import toolbox
 from shapecall.transport.retry import RetryPolicy
 from shapecall.transport.steps import Steps
-from shapecall.usage import Usage
+from shapecall.usage import Usage, total
 from shapecall.wires.base import Reply, origin_of
 
 _SCHEMA_WORDS = pattern(r'"type"\s*:\s*"(object|string|number|integer)"')
@@ -109,7 +109,7 @@ class Run:
         planner = self._grounds.plan_for if self._grounds else plan_for
         self._asker = Asker(target, self._history, policy, self._narrator, planner)
         self._attempts: list[Attempt] = []
-        self._usage: Usage | None = None
+        self._spent: list[Usage] = []
 
     def steps(self) -> Steps[Result[Any]]:
         try:
@@ -117,20 +117,19 @@ class Run:
                 yield from self._history.add(message)
             if self._target.is_embedded:
                 yield lambda io: io.work(self._target.start_embedded)
-            task = self._task
+            task, used = self._task, 0
             for _ in range(self._max_turns):
                 plan, reply = yield from self._asker.ask(task)
-                self._usage = self._usage + reply.usage if self._usage else reply.usage
+                self._spent.append(reply.usage)
                 outcome = yield from self._take_turn(task, plan, reply)
                 if isinstance(outcome, Result):
                     return outcome
-                if self._max_tokens and self._usage.total_tokens >= self._max_tokens:
-                    used = self._usage.total_tokens
-                    raise LimitError(f"Used {used} tokens; max_total_tokens is {self._max_tokens}.")
+                if (most := self._max_tokens) and (used := used + reply.usage.total_tokens) >= most:
+                    raise LimitError(f"Used {used} tokens; max_total_tokens is {most}.")
                 task = outcome
             raise LimitError(f"No answer within {self._max_turns} turns (max_turns).")
         except ShapecallError as error:
-            error.messages, error.usage = self._history.messages, self._usage or Usage()
+            error.messages, error.usage = self._history.messages, total(self._spent)
             raise
 
     def _take_turn(self, task: Task, plan: Plan, reply: Reply) -> Steps[Result[Any] | Task]:
@@ -236,7 +235,7 @@ class Run:
         return Result(
             output=decoded.value,
             messages=self._history.messages,
-            usage=self._usage or Usage(),
+            usage=total(self._spent),
             repairs=[*self._caller.repairs, *decoded.repairs],
             attempts=self._attempts,
             json=decoded.json,

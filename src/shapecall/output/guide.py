@@ -153,6 +153,19 @@ class Place:
         return frozenset(key for option in self.taking[dict] for key in option.fields)
 
     @cached_property
+    def record_fields(self) -> dict[str, "Place"]:
+        """The fields, if an object that has just these can be meant in only one way."""
+        match self.taking[dict]:
+            case [only] if not (only.synonyms or "properties" in only.fields):
+                return only.fields
+        return {}
+
+    @cached_property
+    def takes_floats(self) -> bool:
+        """Whether the only options that take an integer are floats."""
+        return {option.kind for option in self.taking[int]} == {"float"}
+
+    @cached_property
     def folded_keys(self) -> frozenset[str]:
         return frozenset(map(folded, self.keys))
 

@@ -25,6 +25,7 @@ _NUMBER = pattern(r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?")
 _NUMERIC = pattern(r"\s*+[-+]?(?:[\d_.]++(?:e[-+]?\d++)?|nan|inf(?:inity)?)\s*+", re.I)
 _DAY = pattern(r"\d{4}-\d\d-\d\d")
 _MAYBE_THOUSANDS = pattern(r"-?[1-9][0-9]{0,2}\.000")
+_LARGEST_FLOAT = int(sys.float_info.max)
 _EXPECTED = {
     bool: "true or false",
     Decimal: "a number",
@@ -81,7 +82,13 @@ def _unquoted(value: str, place: Place, trail: Trail, fit: Fit) -> Any:
 def _reads_the_same(number: Any, place: Place) -> bool:
     """Whether pydantic's lax mode would take the text of this number for the number."""
     is_misread = place.taking[bool] or place.times or place.choices
-    return not is_misread and bool(place.taking[type(number)]) and abs(number) < sys.float_info.max
+    return not is_misread and bool(place.taking[type(number)]) and abs(number) < _LARGEST_FLOAT
+
+
+def is_small_float(value: Any, place: Place) -> bool:
+    """An integer that can only become a float, and is within its range."""
+    is_for_float = type(value) is int and place.takes_floats and not place.choices
+    return is_for_float and abs(value) <= _LARGEST_FLOAT
 
 
 def mend_scalar(value: Any, place: Place, trail: Trail, fit: Fit) -> Any:
@@ -109,8 +116,8 @@ def mend_scalar(value: Any, place: Place, trail: Trail, fit: Fit) -> Any:
 
 def _exact(value: Any, place: Place, trail: Trail, fit: Fit) -> Any:
     """Keep a number from being spoiled on its way through a float."""
-    if type(value) is int and abs(value) > sys.float_info.max:
-        if all(option.kind == "float" for option in place.taking[int]):
+    if type(value) is int:
+        if place.takes_floats and abs(value) > _LARGEST_FLOAT:
             fit.fault(trail, "must be within the range of a float", value)
     elif type(value) is Decimal and all(o.kind == "decimal" for o in place.taking[Decimal]):
         if all(option.kind == "decimal" for option in place.taking[str]):

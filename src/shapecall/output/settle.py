@@ -12,6 +12,9 @@ from shapecall.output.guide import Place
 from shapecall.output.mend import mend
 from shapecall.output.problems import Invalid, note, problem
 from shapecall.output.refs import Schema
+from shapecall.output.scalars import is_small_float
+
+_FLAWLESS = Fit(null_is_absent=False)
 
 
 class Settler:
@@ -24,6 +27,8 @@ class Settler:
         value = found
         if form and type(found) is dict and form.wrapper in found and len(found) == 1:
             value = found[form.wrapper]
+        if type(value) is dict and self._is_plain(value):
+            return value, _FLAWLESS
         best = self._fitted(value, form)
         if best[1].fits:
             return best
@@ -41,6 +46,17 @@ class Settler:
             if inner and envelope.resembles(inner, self.root):
                 best = mended, fit  # Its problems say more than the wrapper's.
         return best
+
+    def _is_plain(self, value: dict[str, Any]) -> bool:
+        """A shortcut for most tool calls: just the fields, and none that needs a closer look."""
+        fields = self.root.record_fields
+        if not fields or value.keys() != fields.keys():
+            return False
+        for key, item in value.items():
+            place = fields[key]
+            if type(item) not in place.plain and not is_small_float(item, place):
+                return False
+        return True
 
     def _fitted(self, value: Any, form: Form | None) -> tuple[Any, Fit]:
         fit = Fit(form is not None and form.null_is_absent)
