@@ -20,8 +20,7 @@ from shapecall.output.form import Form
 from shapecall.output.guide import GROUNDED, Guide, Place
 from shapecall.output.outline import Outline
 from shapecall.output.problems import WHOLE, Invalid, bounded, place_of
-from shapecall.output.reading.quoted import check_escapes
-from shapecall.output.reading.reader import check_lists, check_size
+from shapecall.output.reading.checks import check_escapes, check_lists, check_size
 from shapecall.output.settle import Settler
 from shapecall.output.specs import item_schema, item_type, refuse_lookalike, structure
 from shapecall.output.validators import SchemaValidator, TypeValidator

@@ -7,7 +7,6 @@ not know is kept only where the string shows no sign of escaping anything else.
 import re
 
 from shapecall.errors import one_line
-from shapecall.output.problems import Invalid
 from shapecall.patterns import pattern
 
 CLOSERS = {'"': '"', "'": "'", "“": "”“", "”": "”", "„": "“”", "‘": "’‘"}
@@ -27,12 +26,6 @@ _ESCAPE = pattern(
 )
 _ESCAPED = dict(zip("\"'\\/bfnrt", "\"'\\/\b\f\n\r\t", strict=True))
 _MARKDOWN_ESCAPES = set("_*$&#%!~`<>@")
-# LaTeX commands and Windows paths whose backslash JSON reads as a control character.
-_FALSE_ESCAPE = pattern(
-    r"\\(?<!\\\\)(?:\\\\)*+(?:(?:frac|binom|boxed|begin|bar|text(?:bf|it|rm)?|tilde)\{(?!\\[nr])"
-    r"|(?:beta|forall|times|theta|rightarrow|nabla)\b|right[)\]])"
-    r'|"[C-H]:\\[bfnrt][a-z]'
-)
 
 
 class Unreadable(Exception):
@@ -45,14 +38,6 @@ class Unreadable(Exception):
     @classmethod
     def cut_off(cls, text: str) -> "Unreadable":
         return cls(f"the JSON is cut off: it ends at `{one_line(text[-40:], 50)}`", len(text))
-
-
-def check_escapes(source: str) -> None:
-    """Refuse valid JSON in which, say, "\\frac" was meant and a form feed would be read."""
-    if found := _FALSE_ESCAPE.search(source):
-        raise Invalid(
-            f"each backslash that is meant as text must be doubled, near `{found[0][-20:]}`"
-        )
 
 
 def read_string(text: str, start: int, repairs: dict[str, None]) -> tuple[str, int]:

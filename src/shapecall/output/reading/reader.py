@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 from shapecall.errors import one_line
 from shapecall.output.problems import Invalid, shown
+from shapecall.output.reading.checks import check_depth, check_size
 from shapecall.output.reading.quoted import CLOSERS, Unreadable, read_string
 from shapecall.output.values import (
-    MAX_CHARS,
     MAX_DEPTH,
     MAX_DIGITS,
     TOO_DEEP,
@@ -51,12 +51,6 @@ _NUMBER = pattern(r"[-+]?(?:(?:0|[1-9][0-9]*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]
 _WORD = pattern(r"\w++")
 _LITERALS = {"true": True, "false": False, "null": None, "none": None}
 _MORE_MEMBERS = pattern(r"""\s*+,\s*+["'][^"'\n]{1,100}+["']\s*+:""")
-_GROUPED = r"-?[1-9]\d{0,2}+(?:,\d{3}(?!\d))++(?:\.\d++)?+"
-_UNGROUPED = r"-?\d++(?:\.\d++)?+"
-_LIST_OF_GROUPED = pattern(
-    rf"\[(?=[-\d.,]++ )(?:{_UNGROUPED}, )*+{_GROUPED}(?:, (?:{_GROUPED}|{_UNGROUPED}))*+\]"
-)
-_STRING = pattern(r'"(?:[^"\\]++|\\.)*+"?', re.S)
 _OPENING_FENCE = pattern(
     rf"{BLANK}*+(?:(?:`{{3,}}+|~{{3,}}+)(?:[a-zA-Z]\w*+(?=\s++[^`~\s]|[\[{{]))?)?"
 )
@@ -259,18 +253,6 @@ class Reader:
         raise Unreadable(f"not valid JSON: {reason}, near `{near}`", self.position)
 
 
-def check_size(text: str) -> None:
-    if len(text) > MAX_CHARS:
-        raise Invalid(f"the reply is longer than {MAX_CHARS:,} characters")
-
-
-def check_lists(text: str) -> None:
-    """Refuse valid JSON in which, as in [1,234, 56], only the spaced commas seem to separate."""
-    if _LIST_OF_GROUPED.search(text) and (found := _LIST_OF_GROUPED.search(_STRING.sub("", text))):
-        near = one_line(found[0], 50)
-        raise Invalid(f"numbers must be written without thousands separators, near `{near}`")
-
-
 def unfenced(text: str) -> str:
     """The text without the code fence around it; either half of the fence may be missing."""
     text = text[_OPENING_FENCE.match(text).end() :].strip()  # type: ignore[union-attr]
@@ -298,13 +280,3 @@ def read_json(text: str) -> Any:
         raise Invalid(TOO_DEEP) from None
     check_depth(value)
     return value
-
-
-def check_depth(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return
-        level = [x for item in containers for x in (item.values() if type(item) is dict else item)]
-    raise Invalid(TOO_DEEP)
