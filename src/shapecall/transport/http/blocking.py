@@ -15,7 +15,7 @@ from shapecall.transport.threads import Outcome, in_thread, unpack
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-_READ_SIZE = 2**16
+_READ_SIZE = 2**15
 _SLACK = 0.005
 """Seconds by which a timeout may be off, to spare setting it again for each call."""
 
@@ -25,6 +25,8 @@ class BlockingSocket:
 
     def __init__(self, raw: socket.socket) -> None:
         self.raw, self._timeout = raw, math.inf
+        # `recv` makes a large block and shrinks it, which fragments the heap of many threads.
+        self._buffer = memoryview(bytearray(_READ_SIZE))
 
     def secure(self, context: "SSLContext", name: str, deadline: float) -> None:
         self._arm(deadline)
@@ -45,7 +47,7 @@ class BlockingSocket:
 
     def read(self, deadline: float) -> bytes:
         self._arm(deadline)
-        return self.raw.recv(_READ_SIZE)
+        return self._buffer[: self.raw.recv_into(self._buffer)].tobytes()
 
     def close(self) -> None:
         self.raw.close()

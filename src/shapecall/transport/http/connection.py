@@ -119,6 +119,7 @@ class Connection:
 
     def close(self) -> None:
         self.socket.close()
+        self.response.close()
 
     def _release(self) -> None:
         if not self.response.keeps_alive:

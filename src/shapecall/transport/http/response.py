@@ -84,6 +84,10 @@ class Response:
             raise too_large(MAX_BODY_BYTES, self.status)
         return data
 
+    def close(self) -> None:
+        """The parser refers back to this, which would keep both until a garbage collection."""
+        vars(self).pop("_parser", None)
+
     def _end(self) -> None:
         if not self.status:
             raise Failure("the server closed the connection without a reply")
