@@ -195,6 +195,10 @@ LOCALES = "en en_IN ar ca cs da de de_AT de_CH el es fi fr he hi hr hu id it ja 
 LOCALES += " pt_PT ro ru sk sv th tr uk zh"
 
 
+def test_a_swiss_amount_has_its_minus_after_the_currency():
+    check(float, "CHF-1’234’567.50", [-1234567.5], [-1234566.5])
+
+
 @pytest.mark.parametrize("locale", LOCALES.split())
 def test_amounts_and_dates_as_software_writes_them(locale):
     for amount in (-1234567.5, -12.5, 1250.5):

@@ -62,7 +62,7 @@ _MINUS = regex.compile(rf"(?r)(?:−|{_BEFORE_A_MINUS}-){_CURRENCY}?(?<![A-Z] )"
 _MAYBE_MINUS = regex.compile(rf"(?r)(?:(?<![\p{{Cased}}\d-])[-–−]|[▲△]) ?{_CURRENCY}?")
 _OPENED = regex.compile(rf"(?r)[(（] {{0,8}}{_CURRENCY}?")
 _CLOSED = regex.compile(rf" ?(?:{_CURRENCY}|\p{{Sc}}[A-Z]{{1,2}}|%)? {{0,8}}[)）]")
-_AFTER_WORD = regex.compile(r"(?<=\p{L}-)\d+[.,]\d")
+_AFTER_WORD = regex.compile(rf"(?<=\p{{L}}-)\d+[.,{_TIGHT}]\d")
 _BULLETED = regex.compile(r"(?<=\n *-)[\d.,]+ \p{L}")
 _MINUS_AFTER = re.compile(r"[-−](?![\w-])| ?CR\b")
 
