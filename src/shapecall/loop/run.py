@@ -143,7 +143,7 @@ class Run:
                 reply.text,
                 reply.reason,
             )
-        text = self._read_text(plan, reply)
+        text = reply.text if reply.calls else self._read_text(plan, reply)
         calls = self._caller.identify(reply.calls) if reply.calls else ()
         if self._narrator:
             yield self._narrator.replied(reply, text)
@@ -186,7 +186,7 @@ class Run:
 
     def _read_text(self, plan: Plan, reply: Reply) -> str:
         """The text that may be the answer, once any calls written in it are moved out."""
-        if not self._tools or reply.calls or reply.stop != "done":
+        if not self._tools or reply.stop != "done":
             return reply.text
         if plan.choice:
             return read_choice(reply, self._tools, plan, self._shape is not None)

@@ -61,7 +61,10 @@ def exchange(
             endpoint.server = headers.get(b"server", b"")
             if status == 200 and b"event-stream" in headers.get(b"content-type", b"").lower():
                 return (yield from _read_stream(connection, endpoint.wire, timeout, listener))
-            data = yield from connection.read_all(deadline)
+            if connection.response.is_whole:
+                data = connection.take_all()
+            else:
+                data = yield from connection.read_all(deadline)
             return _read_body(endpoint.wire, status, headers, data)
         except Failure as failure:
             failures += 1

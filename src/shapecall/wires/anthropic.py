@@ -132,10 +132,10 @@ def _reply(body: Json, calls: list[RawCall]) -> Reply:
 
 
 def _usage(usage: Json) -> Usage:
-    read = base.count(usage, "cache_read_input_tokens")
-    written = base.count(usage, "cache_creation_input_tokens")
-    fresh = base.count(usage, "input_tokens")
-    return Usage(fresh + read + written, base.count(usage, "output_tokens"), read, written)
+    read = int(usage.get("cache_read_input_tokens") or 0)
+    written = int(usage.get("cache_creation_input_tokens") or 0)
+    fresh = int(usage.get("input_tokens") or 0)
+    return Usage(fresh + read + written, int(usage.get("output_tokens") or 0), read, written)
 
 
 class Fold(base.Fold):

@@ -48,7 +48,7 @@ class Socket(Protocol):
 
 
 class Connection:
-    """Each request ends with `read_all`, `drain` or `close`, after which it is not the caller's."""
+    """Each request ends with a whole body, `drain` or `close`; then it is not the caller's."""
 
     def __init__(self, sock: Socket, route: Route, idle: "deque[Connection]") -> None:
         self.socket, self.route, self._idle = sock, route, idle
@@ -86,22 +86,26 @@ class Connection:
         except OSError as error:
             raise failure_from(error) from None
 
-    def read_all(self, deadline: float) -> Steps[bytes]:
-        """The whole body. This ends the request."""
-        response = self.response
+    def take_all(self) -> bytes:
+        """The body of a response that is whole. This ends the request."""
         try:
-            data = response.take()
-            if not response.is_whole:
-                gathered = bytearray(data)
-                while not response.is_whole:
-                    yield from self.receive(deadline)
-                    gathered += response.take()
-                    if len(gathered) > MAX_BODY_BYTES:
-                        raise too_large(MAX_BODY_BYTES, response.status)
-                data = bytes(gathered)
+            return self.response.take()
         finally:
             self._release()
-        return data
+
+    def read_all(self, deadline: float) -> Steps[bytes]:
+        """`take_all`, for a response that may still be arriving."""
+        response, gathered = self.response, bytearray()
+        try:
+            while True:
+                gathered += response.take()
+                if len(gathered) > MAX_BODY_BYTES:
+                    raise too_large(MAX_BODY_BYTES, response.status)
+                if response.is_whole:
+                    return bytes(gathered)
+                yield from self.receive(deadline)
+        finally:
+            self._release()
 
     def drain(self) -> Steps[None]:
         """Give a stream a moment to end, so that the connection can be used again."""
