@@ -249,6 +249,6 @@ def test_read_json_takes_exactly_one_value(text):
 def test_types_need_no_schema_library():
     code = (
         "import sys, shapecall; shapecall.decode(int, '1'); "
-        "assert not {'jsonschema_rs', 'urllib3', 'aiohttp'} & sys.modules.keys()"
+        "assert not {'jsonschema_rs', 'httptools', 'asyncio'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
